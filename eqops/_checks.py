@@ -1,0 +1,75 @@
+"""Input checks shared by operators and models."""
+
+import torch
+from e3nn.o3 import Irreps
+from torch import Tensor
+
+
+def check_finite(x: Tensor, name: str) -> None:
+    """Refuse NaN and infinity. This reads values, so compiled graphs leave it out."""
+    if torch.compiler.is_compiling() or x.detach().sum().isfinite():
+        return
+    bad = (~x.isfinite()).nonzero()
+    if len(bad):
+        raise ValueError(
+            f"{name} has {len(bad)} NaN or infinite values, the first at index "
+            f"{tuple(bad[0].tolist())}. Every value must be finite: repair or remove them."
+        )
+
+
+def check_points(pos: Tensor, name: str = "pos") -> None:
+    """Require a non-empty, finite, floating-point ``(N, 3)`` tensor."""
+    if pos.ndim != 2 or pos.shape[1] != 3:
+        raise ValueError(
+            f"{name} has shape {tuple(pos.shape)}, but points are (N, 3). "
+            "For several shapes, concatenate their points and pass batch=."
+        )
+    if not pos.is_floating_point():
+        raise ValueError(f"{name} has dtype {pos.dtype}, but points are real. Pass {name}.float().")
+    if pos.shape[0] == 0:
+        raise ValueError(f"{name} is empty. Pass at least one point.")
+    check_finite(pos, name)
+
+
+def check_width(x: Tensor, irreps: Irreps, name: str = "features") -> None:
+    """Require that the last axis of ``x`` holds ``irreps``."""
+    if x.ndim == 0 or x.shape[-1] != irreps.dim:
+        raise ValueError(
+            f"{name} has shape {tuple(x.shape)}, but irreps {irreps} need a last axis of width "
+            f"{irreps.dim}. Put channels last, or declare the irreps that the tensor holds."
+        )
+
+
+def check_rows(x: Tensor, count: int, name: str, of: str = "points") -> None:
+    """Require one row of ``x`` for each of ``count`` things."""
+    if x.ndim == 0 or x.shape[0] != count:
+        raise ValueError(
+            f"{name} has shape {tuple(x.shape)}, but there are {count} {of}. Pass one row for each."
+        )
+
+
+def check_weights(weights: Tensor, count: int) -> None:
+    """Require ``count`` finite quadrature weights, none negative."""
+    if weights.shape != (count,):
+        raise ValueError(
+            f"weights has shape {tuple(weights.shape)}, but there are {count} points. "
+            f"Pass shape ({count},)."
+        )
+    check_finite(weights, "weights")
+    if (weights < 0).any():
+        raise ValueError(
+            f"weights has the negative value {weights.min().item():g}, but weights are areas or "
+            "volumes. Pass their absolute values."
+        )
+
+
+def shape_index(batch: Tensor | None, pos: Tensor, name: str = "batch") -> tuple[Tensor, int]:
+    """Return each point's shape number, checked, and the number of shapes."""
+    if batch is None:
+        return pos.new_zeros(pos.shape[0], dtype=torch.long), 1
+    if batch.shape != pos.shape[:1] or batch.is_floating_point() or batch.min() < 0:
+        raise ValueError(
+            f"{name} has shape {tuple(batch.shape)} and dtype {batch.dtype}, but it must give each "
+            f"of the {pos.shape[0]} points the number of its shape, an integer from 0."
+        )
+    return batch.long(), int(batch.max()) + 1

@@ -1,0 +1,34 @@
+"""Groups as matrices, and their action on points, features and grids."""
+
+from ._actions import move_cells, transform_features, transform_grid, transform_points
+from ._cartesian import irreps_to_tensor, six_to_tensor, tensor_to_irreps, tensor_to_six, von_mises
+from ._layout import join_irreps, split_irreps
+from ._matrices import (
+    cube_rotations,
+    cube_symmetries,
+    random_orthogonal,
+    random_rotation,
+    rotation_about,
+)
+from ._wigner import irrep_matrix, wigner_d
+
+__all__ = [
+    "cube_rotations",
+    "cube_symmetries",
+    "irrep_matrix",
+    "irreps_to_tensor",
+    "join_irreps",
+    "move_cells",
+    "random_orthogonal",
+    "random_rotation",
+    "rotation_about",
+    "six_to_tensor",
+    "split_irreps",
+    "tensor_to_irreps",
+    "tensor_to_six",
+    "transform_features",
+    "transform_grid",
+    "transform_points",
+    "von_mises",
+    "wigner_d",
+]

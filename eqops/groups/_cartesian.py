@@ -1,0 +1,117 @@
+"""Cartesian 3 x 3 tensors, their irreps, and the six-component orders of other programs."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+_A, _B, _C = 2**-0.5, 3**-0.5, 6**-0.5
+# Orthonormal rows over xx, xy, xz, yx, yy, yz, zx, zy, zz, in e3nn's basis.
+_TRACE = [[_B, 0, 0, 0, _B, 0, 0, 0, _B]]
+_ANTISYMMETRIC = [
+    [0, 0, 0, 0, 0, _A, 0, -_A, 0],
+    [0, 0, -_A, 0, 0, 0, _A, 0, 0],
+    [0, _A, 0, -_A, 0, 0, 0, 0, 0],
+]
+_DEVIATORIC = [
+    [0, 0, _A, 0, 0, 0, _A, 0, 0],
+    [0, _A, 0, _A, 0, 0, 0, 0, 0],
+    [-_C, 0, 0, 0, 2 * _C, 0, 0, 0, -_C],
+    [0, 0, 0, 0, 0, _A, 0, _A, 0],
+    [-_A, 0, 0, 0, 0, 0, 0, 0, _A],
+]
+_BASES = {6: _TRACE + _DEVIATORIC, 9: _TRACE + _ANTISYMMETRIC + _DEVIATORIC}
+_ORDERS = {
+    "vtk": ["xx", "yy", "zz", "xy", "yz", "xz"],
+    "voigt": ["xx", "yy", "zz", "yz", "xz", "xy"],
+}
+
+Order = Literal["vtk", "voigt"]
+
+
+def tensor_to_irreps(tensor: Tensor, *, symmetric: bool = False) -> Tensor:
+    """Write ``(..., 3, 3)`` as ``0e + 1e + 2e``, or its symmetric part as ``0e + 2e``.
+
+    The change of basis is orthonormal, so Frobenius norms are kept.
+
+    Examples
+    --------
+    >>> tensor_to_irreps(torch.eye(3), symmetric=True).round(decimals=3).abs()
+    tensor([1.7320, 0.0000, 0.0000, 0.0000, 0.0000, 0.0000])
+    """
+    _check_square(tensor)
+    return tensor.flatten(-2) @ tensor.new_tensor(_BASES[6 if symmetric else 9]).T
+
+
+def irreps_to_tensor(x: Tensor) -> Tensor:
+    """Write ``0e + 2e`` (six wide) or ``0e + 1e + 2e`` (nine wide) as ``(..., 3, 3)``.
+
+    Examples
+    --------
+    >>> t = torch.arange(9.0).view(3, 3)
+    >>> torch.allclose(irreps_to_tensor(tensor_to_irreps(t)), t, atol=1e-5)
+    True
+    """
+    if x.shape[-1] not in _BASES:
+        raise ValueError(
+            f"The last axis has width {x.shape[-1]}, but a 3 x 3 tensor is 0e + 2e (6) or "
+            "0e + 1e + 2e (9). Slice out the tensor's columns first."
+        )
+    return (x @ x.new_tensor(_BASES[x.shape[-1]])).unflatten(-1, (3, 3))
+
+
+def tensor_to_six(tensor: Tensor, order: Order) -> Tensor:
+    """List the symmetric part of ``(..., 3, 3)`` as six components.
+
+    ``"vtk"`` is XX, YY, ZZ, XY, YZ, XZ and ``"voigt"`` is XX, YY, ZZ, YZ, XZ, XY. Shear
+    components are the tensor's own: engineering strains are twice these.
+
+    Examples
+    --------
+    >>> t = torch.tensor([[1.0, 4, 6], [4, 2, 5], [6, 5, 3]])
+    >>> tensor_to_six(t, "vtk"), tensor_to_six(t, "voigt")
+    (tensor([1., 2., 3., 4., 5., 6.]), tensor([1., 2., 3., 5., 6., 4.]))
+    """
+    _check_square(tensor)
+    entries = [3 * "xyz".index(a) + "xyz".index(b) for a, b in _names(order)]
+    return ((tensor + tensor.mT) / 2).flatten(-2)[..., entries]
+
+
+def six_to_tensor(six: Tensor, order: Order) -> Tensor:
+    """Undo :func:`tensor_to_six`.
+
+    Examples
+    --------
+    >>> six_to_tensor(torch.arange(1.0, 7), "vtk")[0]
+    tensor([1., 4., 6.])
+    """
+    if six.shape[-1] != 6:
+        raise ValueError(f"Got shape {tuple(six.shape)}. Pass six components on the last axis.")
+    entries = [_names(order).index(min(a, b) + max(a, b)) for a in "xyz" for b in "xyz"]
+    return six[..., entries].unflatten(-1, (3, 3))
+
+
+def von_mises(stress: Tensor) -> Tensor:
+    r"""The equivalent stress :math:`\sqrt{3/2}\,\|\mathrm{dev}\,\sigma\|` of ``(..., 3, 3)``.
+
+    Examples
+    --------
+    >>> von_mises(torch.diag(torch.tensor([2.0, 0, 0])))
+    tensor(2.0000)
+    """
+    deviator = tensor_to_irreps(stress, symmetric=True)[..., 1:]
+    return 1.5**0.5 * torch.linalg.vector_norm(deviator, dim=-1)
+
+
+def _names(order: Order) -> list[str]:
+    if order not in _ORDERS:
+        raise ValueError(f"order={order!r} is unknown. Pass 'vtk' or 'voigt'.")
+    return _ORDERS[order]
+
+
+def _check_square(tensor: Tensor) -> None:
+    if tensor.shape[-2:] != (3, 3):
+        raise ValueError(
+            f"Got shape {tuple(tensor.shape)}, but a Cartesian tensor is (..., 3, 3). "
+            "Convert with six_to_tensor or irreps_to_tensor first."
+        )

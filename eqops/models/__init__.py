@@ -1,0 +1,1 @@
+"""Short assemblies of public parts."""
