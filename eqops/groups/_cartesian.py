@@ -96,8 +96,8 @@ def von_mises(stress: Tensor) -> Tensor:
 
     Examples
     --------
-    >>> von_mises(torch.diag(torch.tensor([2.0, 0, 0])))
-    tensor(2.0000)
+    >>> round(von_mises(torch.diag(torch.tensor([2.0, 0, 0]))).item(), 5)
+    2.0
     """
     deviator = tensor_to_irreps(stress, symmetric=True)[..., 1:]
     return 1.5**0.5 * torch.linalg.vector_norm(deviator, dim=-1)
