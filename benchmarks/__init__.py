@@ -1,0 +1,1 @@
+"""Timings, accuracy comparisons, and the peers and baselines that they use."""

@@ -1,0 +1,1 @@
+"""Time and peak memory of every public feature: ``python -m benchmarks.speed``."""
