@@ -1,0 +1,172 @@
+"""A sparse matrix product that never holds a tensor of pairs by channels."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+MAX_PAIRS = 2**31 - 1  # indices are int32, which halves the memory of a graph
+
+
+class Pairs(NamedTuple):
+    """Where a sparse matrix has entries, listed by row and again by column.
+
+    It holds only int32 tensors, so it passes through ``torch.compile`` and ``torch.export``.
+    Make one with :meth:`from_sorted`, and multiply with :func:`sparse_product`.
+
+    Attributes
+    ----------
+    rows, columns : Tensor
+        ``(pairs,)``, with ``rows`` ascending.
+    row_starts, column_starts : Tensor
+        Where each row begins in that list, and each column in ``by_column``; then ``pairs``.
+    by_column : Tensor
+        ``(pairs,)``, the permutation that sorts the list by column.
+    reordered_rows : Tensor
+        ``rows[by_column]``.
+    """
+
+    rows: Tensor
+    columns: Tensor
+    row_starts: Tensor
+    column_starts: Tensor
+    by_column: Tensor
+    reordered_rows: Tensor
+
+    @classmethod
+    def from_sorted(cls, rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> "Pairs":
+        """List the entries of a matrix of this ``shape``. ``rows`` must be ascending."""
+        if not torch.compiler.is_compiling():
+            _check_entries(rows, columns, shape)
+        rows, columns = rows.int(), columns.int()
+        ascending, order = columns.sort(stable=True)
+        starts = _starts(rows, shape[0]), _starts(ascending, shape[1])
+        return cls(rows, columns, *starts, order.int(), rows.index_select(0, order))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return self.row_starts.shape[0] - 1, self.column_starts.shape[0] - 1
+
+
+def sparse_product(
+    pairs: Pairs, weights: Tensor, values: Tensor, *, transpose: bool = False
+) -> Tensor:
+    r"""Multiply ``values`` by the matrix with entries ``weights`` at ``pairs``, or its transpose.
+
+    .. math:: y_i = \sum_{p:\ \mathrm{rows}_p = i} w_p\, x_{\mathrm{columns}_p}
+
+    It is differentiable to any order in ``weights`` and ``values``. Sums are taken in float32 at
+    least, also under autocast, and in a fixed order.
+
+    Parameters
+    ----------
+    pairs : Pairs
+    weights : Tensor
+        ``(pairs,)``, in the order of ``pairs.rows`` whether transposed or not.
+    values : Tensor
+        ``(columns, ...)``, giving ``(rows, ...)``; the reverse if ``transpose``.
+
+    Examples
+    --------
+    >>> pairs = Pairs.from_sorted(torch.tensor([0, 0, 1]), torch.tensor([0, 2, 1]), (2, 3))
+    >>> sparse_product(pairs, torch.tensor([1.0, 2.0, 3.0]), torch.tensor([1.0, 10.0, 100.0]))
+    tensor([201.,  30.])
+    """
+    count, expected = pairs.shape[::-1] if transpose else pairs.shape
+    if weights.shape != pairs.rows.shape or values.shape[0] != expected:
+        raise ValueError(
+            f"weights has shape {tuple(weights.shape)} and values {tuple(values.shape)}, but the "
+            f"product needs {pairs.rows.shape[0]} weights and {expected} rows of values."
+        )
+    dtype = torch.promote_types(torch.promote_types(weights.dtype, values.dtype), torch.float32)
+    flat = values.flatten(1) if values.ndim > 1 else values[:, None]
+    out = _Product.apply(weights.to(dtype), flat.to(dtype), pairs, transpose)
+    return out.view(count, *values.shape[1:])
+
+
+class _Product(torch.autograd.Function):
+    """``embedding_bag``, which has no second derivative of its own."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(weights: Tensor, values: Tensor, pairs: Pairs, transpose: bool) -> Tensor:
+        sources, starts = pairs.columns, pairs.row_starts
+        if transpose:
+            sources, starts = pairs.reordered_rows, pairs.column_starts
+            weights = weights.index_select(0, pairs.by_column)
+        if values.shape[1] == 0:
+            return values.new_zeros(starts.shape[0] - 1, 0)
+        return embedding_bag(
+            sources,
+            values.detach().contiguous(),
+            starts,
+            mode="sum",
+            per_sample_weights=weights.detach().contiguous(),
+            include_last_offset=True,
+        )
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
+        weights, values, ctx.pairs, ctx.transpose = inputs
+        # Each factor is needed only for the other's gradient.
+        for_weights, for_values = ctx.needs_input_grad[:2]
+        ctx.save_for_backward(weights if for_values else None, values if for_weights else None)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple:
+        weights, values = ctx.saved_tensors
+        grad_weights = grad_values = None
+        if values is not None:
+            left, right = (values, grad) if ctx.transpose else (grad, values)
+            grad_weights = _PairDots.apply(left, right, ctx.pairs)
+        if weights is not None:
+            grad_values = _Product.apply(weights, grad, ctx.pairs, not ctx.transpose)
+        return grad_weights, grad_values, None, None
+
+
+class _PairDots(torch.autograd.Function):
+    """The dot product of ``left[row]`` and ``right[column]`` for every pair."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(left: Tensor, right: Tensor, pairs: Pairs) -> Tensor:
+        return torch.ops.aten._embedding_bag_per_sample_weights_backward(
+            left.contiguous(), right.contiguous(), pairs.columns, pairs.row_starts, pairs.rows, 0
+        )
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
+        left, right, ctx.pairs = inputs
+        ctx.save_for_backward(left, right)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple:
+        left, right = ctx.saved_tensors
+        grad_left = _Product.apply(grad, right, ctx.pairs, False)
+        return grad_left, _Product.apply(grad, left, ctx.pairs, True), None
+
+
+def _starts(ascending: Tensor, count: int) -> Tensor:
+    bounds = torch.arange(count + 1, dtype=ascending.dtype, device=ascending.device)
+    return torch.searchsorted(ascending.contiguous(), bounds, out_int32=True)
+
+
+def _check_entries(rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> None:
+    if rows.ndim != 1 or rows.shape != columns.shape or len(rows) > MAX_PAIRS:
+        raise ValueError(
+            f"rows has shape {tuple(rows.shape)} and columns {tuple(columns.shape)}, but both "
+            f"must be (pairs,), with at most {MAX_PAIRS:,} pairs."
+        )
+    if len(rows) == 0:
+        return
+    low, high = columns.aminmax()
+    inside = (rows[0] >= 0) & (rows[-1] < shape[0]) & (low >= 0) & (high < shape[1])
+    if not inside or (len(rows) > 1 and rows.diff().min() < 0):
+        raise ValueError(
+            f"rows must be ascending, and every pair inside a matrix of shape {shape}. "
+            "Sort the pairs by row, and check the shape."
+        )
