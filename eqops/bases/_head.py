@@ -1,0 +1,96 @@
+"""Vectors and tensors from invariant coefficients in a local frame."""
+
+import torch
+from e3nn.o3 import Irreps
+from torch import Tensor, nn
+
+from .._checks import check_width
+from ..groups import irrep_matrix, join_irreps, split_irreps
+from ..nn import Constant
+from ._frames import Frame, SmoothFrame
+from ._harmonics import harmonic_tensors
+
+
+class LocalFrameHead(nn.Module):
+    r"""Turn scalars into any irreps, by reading them as components in a local frame.
+
+    .. math:: y^l = D^l(e_1, e_2, e_3)\, c^l, \qquad y^1 = c_1 e_1 + c_2 e_2 + c_3 e_3
+
+    Scalars pass through. ``head(c, first, second)`` maps ``(..., irreps_in.dim)`` and the frame's
+    two fields, each ``(..., 3)`` or ``(3,)``, to ``(..., irreps_out.dim)``.
+
+    A mirror flips some axes, so some coefficients must flip too: ``irreps_in`` marks them ``0o``.
+    With such inputs the head is exact under O(3). A network that gives it ``0e`` in their place,
+    as the published EqGINO does, is exact under rotations only.
+
+    Parameters
+    ----------
+    irreps_out : Irreps or str
+        For example ``1o`` (vector), ``1e`` (axial vector) or ``0e + 2e`` (symmetric tensor).
+    frame : SmoothFrame or PublishedFrame, optional
+        By default ``SmoothFrame()``, which makes the output smooth everywhere.
+    pseudoscalars : bool
+        False leaves out the ``0o`` coefficients, so that any invariant network is exact under
+        mirrors too. The output is then symmetric about the plane of two polar fields.
+
+    Examples
+    --------
+    >>> head = LocalFrameHead("0e + 1o")
+    >>> head.irreps_in
+    2x0e+1x0o+1x0e
+    >>> flow, normals = torch.tensor([1.0, 0, 0]), torch.randn(7, 3)
+    >>> head(torch.ones(7, 4), flow, normals).shape
+    torch.Size([7, 4])
+    >>> LocalFrameHead("0e + 1o", pseudoscalars=False).irreps_in
+    3x0e
+    """
+
+    kept: Tensor
+
+    def __init__(
+        self, irreps_out: Irreps | str, *, frame: Frame | None = None, pseudoscalars: bool = True
+    ) -> None:
+        super().__init__()
+        self.irreps_out = Irreps(irreps_out)
+        self.frame = frame or SmoothFrame()
+        # Inverting space multiplies each axis by its parity, which is a turn of the frame.
+        turn = torch.tensor([float(irrep.p) for _, irrep in self.frame.irreps_out]).diag()
+        parities: list[int] = []
+        for copies, irrep in self.irreps_out:
+            signs = (irrep.p * irrep_matrix(irrep, turn).diagonal()).round().long().tolist()
+            if copies and not pseudoscalars and 1 not in signs:
+                raise ValueError(
+                    f"No path leads from scalars to the output {irrep} in a frame of "
+                    f"{self.frame.irreps_in}. Pass pseudoscalars=True and supply 0o coefficients."
+                )
+            parities += signs * copies
+        kept = [i for i, parity in enumerate(parities) if pseudoscalars or parity == 1]
+        self.irreps_in = Irreps([(1, (0, parities[i])) for i in kept]).simplify()
+        self.register_buffer("kept", torch.tensor(kept), persistent=False)
+        self._degrees = [irrep.l for _, irrep in self.irreps_out]
+        self._width = len(parities)
+        self.tensors = nn.ModuleList(Constant(harmonic_tensors(l)) for l in self._degrees)
+
+    def forward(self, coefficients: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        check_width(coefficients, self.irreps_in, "coefficients")
+        if coefficients.shape[-1] < self._width:
+            zeros = coefficients.new_zeros(*coefficients.shape[:-1], self._width)
+            coefficients = zeros.index_copy(-1, self.kept, coefficients)
+        axes = self.frame(first, second).to(coefficients.dtype)
+        blocks = split_irreps(coefficients, self.irreps_out)
+        return join_irreps(
+            [
+                _turn(block, axes, l, tensors.value) if l else block
+                for block, l, tensors in zip(blocks, self._degrees, self.tensors, strict=True)
+            ]
+        )
+
+
+def _turn(block: Tensor, axes: Tensor, l: int, tensors: Tensor) -> Tensor:
+    """Carry each Cartesian index out of the frame. That stays smooth as axes shrink to zero."""
+    e1, e2, e3 = axes[..., None, None, :, :].unbind(-2)
+    cartesian = block @ tensors
+    for _ in range(l):
+        c1, c2, c3 = cartesian.unflatten(-1, (3, -1, 1)).unbind(-3)
+        cartesian = (c1 * e1 + c2 * e2 + c3 * e3).flatten(-2)
+    return cartesian @ tensors.T

@@ -1,0 +1,64 @@
+"""Quadrature weights for points that come without a mesh."""
+
+import numpy as np
+from torch import Tensor
+
+from ._nearest import Cloud, for_each_cloud
+
+_NEIGHBOURS = 16
+# The integral of 1 - r^2 over the unit ball of each dimension.
+_WINDOW_INTEGRAL = {1: 4 / 3, 2: np.pi / 2, 3: 8 * np.pi / 15}
+
+
+def estimate_weights(
+    pos: Tensor, *, batch: Tensor | None = None, dimension: int | None = None
+) -> Tensor:
+    r"""Estimate the length, area or volume that each point of a bare cloud stands for.
+
+    .. math:: w_i = \frac{\int (1 - |x|^2 / h_i^2)_+ \,dx}{\sum_j (1 - r_{ij}^2 / h_i^2)_+}
+
+    with :math:`h_i` the distance to the 16th neighbour. Points at one place share its weight.
+    The result is invariant under E(3) and reordering, also where neighbours tie, as on a regular
+    grid. It is too large at a boundary, and carries no gradient. Prefer a mesh's own weights.
+
+    Parameters
+    ----------
+    pos : Tensor
+        ``(N, 3)``.
+    batch : Tensor, optional
+        ``(N,)``, the number of each point's shape.
+    dimension : int, optional
+        1 for a curve, 2 for a surface and 3 for a volume. By default, each shape's is read from
+        how flat its neighbourhoods are.
+
+    Returns
+    -------
+    Tensor
+        ``(N,)``, positive, with the dtype and device of ``pos``.
+
+    Examples
+    --------
+    >>> import torch
+    >>> sphere = torch.nn.functional.normalize(torch.randn(3000, 3))
+    >>> round(estimate_weights(sphere).sum().item() / (4 * torch.pi), 1)
+    1.0
+    """
+    if dimension not in (None, 1, 2, 3):
+        raise ValueError(f"dimension={dimension} is not 1, 2 or 3. Pass one of those, or None.")
+
+    def estimate(cloud: Cloud, _: Tensor | slice) -> np.ndarray:
+        d = dimension or _dimension(cloud)
+        weights = np.empty(len(cloud.points))
+        for near in cloud.neighbours(_NEIGHBOURS):
+            weights[near.rows] = _WINDOW_INTEGRAL[d] * near.reach**d / near.window.sum(1)
+        return (weights / np.bincount(cloud.place))[cloud.place]
+
+    return for_each_cloud(pos, batch, (), estimate)
+
+
+def _dimension(cloud: Cloud) -> int:
+    """The number of directions in which a typical neighbourhood extends."""
+    sample = cloud.place[:: 1 + len(cloud.place) // 8192]
+    near = next(cloud.neighbours(_NEIGHBOURS, sample))
+    thin, middle, wide = np.median(np.linalg.eigvalsh(cloud.scatter(near)), 0) + 1e-9
+    return 3 if thin > 0.173 * wide else 2 if middle > 0.0137 * wide else 1

@@ -1,0 +1,59 @@
+"""The gated nonlinearity."""
+
+import torch
+from e3nn.o3 import Irreps
+from torch import Tensor, nn
+
+from .._checks import check_width
+
+
+class Gate(nn.Module):
+    r"""Apply GELU to scalars, and scale every other irrep by a scalar gate.
+
+    .. math:: y^{0e} = \mathrm{GELU}(x^{0e}), \qquad y_u = \mathrm{sigmoid}(g_u)\, x_u
+
+    The gates are extra inputs: ``irreps_in`` is ``irreps_out`` followed by one ``0e`` for each
+    copy that is not ``0e``. Exact under O(3). Maps ``(..., irreps_in.dim)`` to
+    ``(..., irreps_out.dim)``.
+
+    Parameters
+    ----------
+    irreps_out : Irreps or str
+        What the layer returns.
+
+    Examples
+    --------
+    >>> gate = Gate("4x0e + 2x1o")
+    >>> gate.irreps_in
+    4x0e+2x1o+2x0e
+    >>> gate(torch.ones(7, 12)).shape
+    torch.Size([7, 10])
+    """
+
+    def __init__(self, irreps_out: Irreps | str) -> None:
+        super().__init__()
+        self.irreps_out = Irreps(irreps_out)
+        blocks = self.irreps_out.simplify()
+        self._blocks = [(copies, irrep.dim, irrep.is_scalar()) for copies, irrep in blocks]
+        self._gates = [copies for copies, irrep in blocks if not irrep.is_scalar()]
+        self.irreps_in = (self.irreps_out + Irreps(f"{sum(self._gates)}x0e")).simplify()
+
+    def forward(self, x: Tensor) -> Tensor:
+        check_width(x, self.irreps_in)
+        widths = [copies * dim for copies, dim, _ in self._blocks]
+        *blocks, logits = x.split([*widths, sum(self._gates)], -1)
+        gates = list(logits.contiguous().sigmoid().split(self._gates, -1))
+        outputs = [
+            nn.functional.gelu(block.contiguous()) if scalar else block * _repeat(gates.pop(0), dim)
+            for (_, dim, scalar), block in zip(self._blocks, blocks, strict=True)
+        ]
+        return outputs[0] if len(outputs) == 1 else torch.cat(outputs, -1)
+
+    def extra_repr(self) -> str:
+        return f"{self.irreps_in} -> {self.irreps_out}"
+
+
+def _repeat(gates: Tensor, dim: int) -> Tensor:
+    # A matrix product vectorises, forwards and backwards. Broadcasting over three columns does not.
+    identity = torch.eye(gates.shape[-1], dtype=gates.dtype, device=gates.device)
+    return gates @ identity.repeat_interleave(dim, 1)

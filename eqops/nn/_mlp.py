@@ -1,0 +1,50 @@
+"""A multilayer perceptron on scalars."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from e3nn.o3 import Irreps
+from torch import Tensor, nn
+
+from .._checks import check_width
+
+
+class MLP(nn.Module):
+    """Affine maps, with the exact GELU between them and none after the last.
+
+    Inputs and outputs are scalars (``0e``), so the layer is exact under O(3). Weights start at a
+    scale that keeps the signal's variance, however deep the network is.
+
+    Maps ``(..., sizes[0])`` to ``(..., sizes[-1])``.
+
+    Parameters
+    ----------
+    sizes : sequence of int
+        The widths of the input, of each hidden layer and of the output.
+
+    Examples
+    --------
+    >>> import torch
+    >>> MLP([2, 16, 16, 3])(torch.ones(5, 2)).shape
+    torch.Size([5, 3])
+    """
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        super().__init__()
+        if len(sizes) < 2 or min(sizes) < 1:
+            raise ValueError(
+                f"sizes={list(sizes)} does not describe a network. Pass at least the input and "
+                "output widths, each 1 or more."
+            )
+        self.irreps_in = Irreps(f"{sizes[0]}x0e")
+        self.irreps_out = Irreps(f"{sizes[-1]}x0e")
+        layers = [nn.Linear(n_in, n_out) for n_in, n_out in pairwise(sizes)]
+        for i, layer in enumerate(layers):
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu" if i else "linear")
+        self.layers = nn.ModuleList(layers)
+
+    def forward(self, x: Tensor) -> Tensor:
+        check_width(x, self.irreps_in)
+        for i, layer in enumerate(self.layers):
+            x = layer(nn.functional.gelu(x) if i else x)
+        return x
