@@ -1,0 +1,33 @@
+"""An equivariance tester for any callable.
+
+Hypothesis strategies are in :mod:`eqops.testing.strategies`.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from ._check import assert_equivariant, check_equivariance
+from ._groups import FiniteGroup
+from ._report import Report
+from ._specs import Features, Grid, Indices, Points, Scalars, Tensors, Vectors
+
+__all__ = [
+    "Features",
+    "FiniteGroup",
+    "Grid",
+    "Indices",
+    "Points",
+    "Report",
+    "Scalars",
+    "Tensors",
+    "Vectors",
+    "assert_equivariant",
+    "check_equivariance",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The strategies need Hypothesis, which a core install lacks.
+    if name == "strategies":
+        return import_module(".strategies", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,223 @@
+"""The groups that can be named, and the elements of each that are tried."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..groups import cube_rotations, cube_symmetries, random_rotation, rotation_about
+from ._element import Element
+from ._subject import Subject
+
+_LARGEST_ORDER = 1000
+_MIRROR = torch.diag(torch.tensor([-1.0, 1, 1], dtype=torch.float64))
+_UP = torch.tensor([0.0, 0, 1], dtype=torch.float64)
+
+
+class Group:
+    name: str
+
+    def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
+        """Every element but the identity, or about ``count`` if there are too many."""
+        raise NotImplementedError
+
+    def near(self, element: Element, step: float, generator: torch.Generator) -> Element | None:
+        """An element about ``step`` radians away, if the group is continuous."""
+        return None
+
+
+class FiniteGroup(Group):
+    """All products of some orthogonal matrices. Every element is tested.
+
+    Parameters
+    ----------
+    generators : sequence of matrices
+        Each 3 x 3, or 2 x 2 to act on x and y. Pass float64 to test a float64 model.
+    name : str, optional
+        What reports call the group.
+
+    Examples
+    --------
+    >>> len(FiniteGroup([[[0, -1], [1, 0]], [[1, 0], [0, -1]]], name="D4").matrices)
+    8
+    """
+
+    def __init__(self, generators: Any, name: str | None = None) -> None:
+        if getattr(generators, "ndim", None) == 2:
+            generators = [generators]
+        self.matrices = _closure([_orthogonal(matrix) for matrix in generators])
+        self.name = name or f"a group of order {len(self.matrices)}"
+
+    def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
+        return [Element(matrix) for matrix in self.matrices[1:]]
+
+
+class _Cube(FiniteGroup):
+    def __init__(self, name: str, mirrors: bool, planar: bool) -> None:
+        matrices = cube_symmetries() if mirrors else cube_rotations()
+        self.matrices = matrices[matrices[:, 2, 2] == 1] if planar else matrices
+        self.name = name
+
+
+@dataclass
+class _Motions(Group):
+    name: str
+    rotations: bool = True
+    mirrors: bool = False
+    translations: bool = False
+    planar: bool = False
+
+    def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
+        matrices = self._matrices(count, generator) if self.rotations else []
+        reach = _reach(subject) if self.translations else None
+        if reach is None:
+            return [Element(matrix) for matrix in matrices]
+
+        def translation(length: float = 1) -> Tensor:
+            step = torch.randn(3, dtype=torch.float64, generator=generator)
+            return length * reach * (step * (1 - _UP) if self.planar else step)
+
+        # Half of the rotations come alone, so that a report can tell the two faults apart.
+        moved = [Element(m, translation() if i % 4 < 2 else None) for i, m in enumerate(matrices)]
+        return moved + [Element(translation=translation(length)) for length in (0.03, 0.5, 1, 3)]
+
+    def near(self, element: Element, step: float, generator: torch.Generator) -> Element | None:
+        if not self.rotations:
+            return None
+        axis = torch.randn(3, dtype=torch.float64, generator=generator)
+        turn = rotation_about(axis * _UP if self.planar else axis, step)
+        return Element(turn @ element.matrix, element.translation)
+
+    def _matrices(self, count: int, generator: torch.Generator) -> list[Tensor]:
+        if self.planar:
+            angles = torch.rand(count, dtype=torch.float64, generator=generator) * math.tau
+            sampled = rotation_about(_UP, angles)
+        else:
+            sampled = random_rotation(count, generator=generator)
+        if self.mirrors:
+            sampled[::2] = sampled[::2] @ _MIRROR
+        # Sampling never meets small angles, exact quarter and half turns, or a plain mirror.
+        axes = _UP[None] if self.planar else torch.eye(3, dtype=torch.float64)
+        exact = [rotation_about(a, angle).round() for a in axes for angle in (math.pi / 2, math.pi)]
+        small = [self.near(Element(), angle, generator) for angle in (0.01, 0.2)]
+        mirrors = [_MIRROR] if self.planar else [_MIRROR, -torch.eye(3, dtype=torch.float64)]
+        matrices = [*sampled, *exact, *(element.matrix for element in small if element)]
+        return matrices + mirrors if self.mirrors else matrices
+
+
+class _Permutations(Group):
+    name = "permutations"
+
+    def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
+        pairs = list(zip(subject.inputs, subject.rows, strict=True))
+        lists = [rows for leaf, rows in pairs if leaf.layout.affine] or [
+            rows for leaf, rows in pairs if leaf.is_real and leaf.layout.per_point
+        ][:1]
+        counts = dict.fromkeys(rows.shape[-2] for rows in lists if rows.ndim > 1)
+        batches = {len(x): x.flatten().cpu() for leaf, x in pairs if leaf.path.endswith("batch']")}
+
+        def order(n: int) -> Tensor:
+            shuffled = torch.randperm(n, generator=generator)
+            if n not in batches:
+                return shuffled
+            return shuffled[batches[n][shuffled].argsort(stable=True)]  # shapes stay in one piece
+
+        tries = max(2, count // 4) if counts else 0
+        return [Element(orders={n: order(n) for n in counts}) for _ in range(tries)]
+
+
+class _Shifts(Group):
+    name = "shifts"
+
+    def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
+        shapes = [
+            leaf.layout.to_rows(leaf.value.to("meta")).shape[-1 - leaf.layout.grid_ndim : -1]
+            for leaf in subject.leaves
+            if leaf.layout.grid_ndim
+        ]
+        # A shift must be whole cells of every grid, whatever its resolution.
+        periods = [math.gcd(*sides) for sides in zip(*shapes, strict=True)]
+        steps = torch.eye(len(periods), dtype=torch.long).tolist()
+        steps += torch.randint(2**20, (count // 4, len(periods)), generator=generator).tolist()
+        shifts = [tuple(Fraction(k % n, n) for k, n in zip(s, periods, strict=True)) for s in steps]
+        return [Element(shift=shift) for shift in dict.fromkeys(shifts) if any(shift)]
+
+
+_IN_A_PLANE = {"O": "C4", "Oh": "D4", "SO3": "SO2", "O3": "O2", "SE3": "SE2", "E3": "E2"}
+_NAMES = [*_IN_A_PLANE, *_IN_A_PLANE.values(), "translations", "permutations", "shifts"]
+
+
+def resolve(group: Any, planar: bool) -> list[Group]:
+    """The factors of ``group``: a name, a group, or several joined by "+" or in a list."""
+    if isinstance(group, Group):
+        return [group]
+    if isinstance(group, str):
+        return [_named(name, planar) for name in group.split("+")]
+    if isinstance(group, Sequence) and all(isinstance(part, str | Group) for part in group):
+        return [factor for part in group for factor in resolve(part, planar)]
+    return [FiniteGroup(group)]
+
+
+def _named(text: str, planar: bool) -> Group:
+    key = re.sub(r"[\s()_]", "", text).lower()
+    name = next((name for name in _NAMES if name.lower() in (key, f"{key}s")), None)
+    if name is None:
+        raise ValueError(
+            f"group={text!r} is unknown. Pass one of {', '.join(_NAMES)}, or a FiniteGroup."
+        )
+    if name in ("permutations", "shifts"):
+        return _Permutations() if name == "permutations" else _Shifts()
+    if name == "translations":
+        return _Motions(name, rotations=False, translations=True, planar=planar)
+    name = _IN_A_PLANE.get(name, name) if planar else name
+    planar = name not in _IN_A_PLANE
+    if name in ("O", "Oh", "C4", "D4"):
+        return _Cube(name, mirrors=name in ("Oh", "D4"), planar=planar)
+    return _Motions(name, mirrors="S" not in name, translations="E" in name, planar=planar)
+
+
+def _reach(subject: Subject) -> float | None:
+    """The size of the cloud, so that translations neither vanish nor drown it in rounding."""
+    pairs = zip(subject.inputs, subject.rows, strict=True)
+    clouds = [(leaf.layout, rows) for leaf, rows in pairs if leaf.layout.affine]
+    if not clouds:
+        return None
+    spread = max(layout.spread(rows).item() for layout, rows in clouds)
+    return (spread or max(layout.peak(rows).item() for layout, rows in clouds) or 2) / 2
+
+
+def _orthogonal(given: Any) -> Tensor:
+    matrix = torch.as_tensor(given, dtype=torch.float64, device="cpu")
+    if matrix.shape == (2, 2):
+        matrix = torch.block_diag(matrix, matrix.new_ones(1))
+    if matrix.shape != (3, 3) or not (matrix @ matrix.T - torch.eye(3)).abs().max() < 1e-5:
+        raise ValueError(
+            f"The generator {matrix.tolist()} is not an orthogonal 3 x 3 or 2 x 2 matrix. "
+            "Pass a list of rotations or mirrors."
+        )
+    if (matrix - matrix.round()).abs().max() < 1e-6:
+        return matrix.round()
+    u, _, vh = torch.linalg.svd(matrix)
+    return u @ vh
+
+
+def _closure(generators: list[Tensor]) -> Tensor:
+    found = torch.eye(3, dtype=torch.float64)[None]
+    done = 0
+    while done < len(found):
+        for generator in generators:
+            product = generator @ found[done]
+            if (found - product).abs().amax((1, 2)).min() > 1e-4:
+                found = torch.cat([found, product[None]])
+        done += 1
+        if len(found) > _LARGEST_ORDER:
+            raise ValueError(
+                f"The generators give more than {_LARGEST_ORDER} elements, so the group is "
+                "probably infinite. Check their angles, or name a continuous group."
+            )
+    return found

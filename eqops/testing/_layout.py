@@ -1,0 +1,135 @@
+"""A spec fitted to one tensor: where its channels and cells are, and how an element moves it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from e3nn.o3 import Irrep, Irreps
+from torch import Tensor
+
+from ..groups import irreps_to_tensor, move_cells, tensor_to_irreps
+from ._element import Element
+from ._resample import resample
+
+_LARGE = 2**16  # past this many values, copies in float64 would cost more than many models
+_DENSE = 32  # up to this width, one product with the whole matrix beats one for each block
+
+
+def components(irrep: Irrep, planar: bool) -> slice:
+    """The components that are stored: in a plane, x and y of a vector and z of an axial one."""
+    if planar and irrep.l == 1:
+        return slice(0, 2) if irrep.p == -1 else slice(2, 3)
+    return slice(0, irrep.dim)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The tester works on *rows*: a floating-point form of the tensor with its channels last.
+
+    A *channel* is one copy of one irrep. ``channel_dim`` is None if the tensor has no such axis.
+    """
+
+    irreps: Irreps
+    channel_dim: int | None
+    planar: bool = False
+    cartesian: bool = False
+    affine: bool = False
+    indices: bool = False
+    per_point: bool = True
+    grid_ndim: int = 0
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """The width of one channel of each block."""
+        parts = [components(irrep, self.planar) for _, irrep in self.irreps]
+        return [part.stop - part.start for part in parts]
+
+    @cached_property
+    def channel_of_column(self) -> Tensor:
+        sizes = [
+            size for (n, _), size in zip(self.irreps, self.sizes, strict=True) for _ in range(n)
+        ]
+        return torch.repeat_interleave(torch.tensor(sizes, dtype=torch.long))
+
+    @cached_property
+    def scalar_columns(self) -> Tensor:
+        scalar = [irrep.is_scalar() for copies, irrep in self.irreps for _ in range(copies)]
+        return torch.tensor(scalar, dtype=torch.bool)[self.channel_of_column]
+
+    @property
+    def grid_dims(self) -> tuple[int, ...]:
+        return tuple(range(-1 - self.grid_ndim, -1))
+
+    def to_rows(self, x: Tensor) -> Tensor:
+        if x.numel() <= _LARGE or x.dtype != torch.float32:
+            x = x.to(torch.complex128 if x.is_complex() else torch.float64)
+        if self.cartesian:
+            return tensor_to_irreps(x)
+        return x.unsqueeze(-1) if self.channel_dim is None else x.movedim(self.channel_dim, -1)
+
+    def from_rows(self, rows: Tensor) -> Tensor:
+        if self.cartesian:
+            return irreps_to_tensor(rows)
+        return rows.squeeze(-1) if self.channel_dim is None else rows.movedim(-1, self.channel_dim)
+
+    def act(self, element: Element, rows: Tensor) -> Tensor:
+        if element.turns:
+            rows = self._turn(element, self._move_cells(element, rows))
+        if self.affine and element.translation is not None:
+            rows = rows + element.translation[: rows.shape[-1]].to(rows)
+        if self.grid_ndim and element.shift:
+            dims = self.grid_dims
+            cells = [int(s * rows.shape[d]) for s, d in zip(element.shift, dims, strict=True)]
+            rows = rows.roll(cells, dims)
+        return self._reorder(element, rows) if element.orders else rows
+
+    def peak(self, rows: Tensor) -> Tensor:
+        """The largest magnitude in each channel, with NaN counted as infinite."""
+        peaks = torch.zeros(self.irreps.num_irreps, dtype=torch.float64)
+        if not rows.numel():
+            return peaks
+        columns = _column_peaks(rows).to("cpu", torch.float64).nan_to_num(torch.inf, torch.inf)
+        return peaks.scatter_reduce(0, self.channel_of_column, columns, "amax")
+
+    def spread(self, rows: Tensor) -> Tensor:
+        """Like :meth:`peak`, without the constant that scalars and positions may carry."""
+        flat = rows.reshape(-1, rows.shape[-1])
+        free = (self.scalar_columns | self.affine).to(rows.device)
+        return self.peak(flat - flat.mean(0) * free if free.any() else flat)
+
+    def _move_cells(self, element: Element, rows: Tensor) -> Tensor:
+        if not self.grid_ndim:
+            return rows
+        matrix = element.matrix[: self.grid_ndim, : self.grid_ndim]
+        if element.keeps_grids:
+            return move_cells(rows, matrix, self.grid_dims)
+        return resample(rows, matrix)
+
+    def _turn(self, element: Element, rows: Tensor) -> Tensor:
+        if all(irrep.is_scalar() for _, irrep in self.irreps):
+            return rows
+        parts = [(n, irrep, components(irrep, self.planar)) for n, irrep in self.irreps if n]
+        blocks = [(n, element.on(irrep)[part, part].T.to(rows)) for n, irrep, part in parts]
+        if rows.shape[-1] <= _DENSE:
+            return rows @ torch.block_diag(*(d for n, d in blocks for _ in range(n)))
+        pieces = rows.split([n * len(d) for n, d in blocks], -1)
+        turned = [p.unflatten(-1, (n, -1)) @ d for p, (n, d) in zip(pieces, blocks, strict=True)]
+        return torch.cat([piece.flatten(-2) for piece in turned], -1)
+
+    def _reorder(self, element: Element, rows: Tensor) -> Tensor:
+        if self.indices:
+            order = next(iter(element.orders.values()))
+            return order.argsort().to(rows)[rows.long()]
+        if self.per_point and not self.grid_ndim:
+            for dim, count in enumerate(rows.shape[:-1]):
+                if count in element.orders:
+                    rows = rows.index_select(dim, element.orders[count].to(rows.device))
+        return rows
+
+
+def _column_peaks(rows: Tensor) -> Tensor:
+    # Reducing whole slabs first keeps the inner loop long, which a few channels alone would not.
+    rows = rows.abs()
+    while rows.ndim > 1:
+        rows = rows.amax(0)
+    return rows
