@@ -1,0 +1,65 @@
+"""Fourier multipliers, as they act on the Hartley spectrum.
+
+A multiplier W(k) that is odd in the set S of axes, and even in the others, takes the spectrum T
+to ``i^|S| W(k) T(k mirrored along S)``. So each mode needs only its own mirror images.
+"""
+
+from typing import NamedTuple
+
+import torch
+from e3nn import o3
+from e3nn.o3 import Irrep
+from torch import Tensor
+
+from ..groups import irrep_matrix
+
+
+class Stencil(NamedTuple):
+    """Terms that add ``value * T(mirrored k)[source]`` to the component ``target`` at k."""
+
+    target: Tensor  # (terms,)
+    source: Tensor  # (terms,)
+    mirror: Tensor  # (terms,), with bit a set to reverse axis a
+    value: Tensor  # (modes or 1, terms)
+
+
+def identity(dim: int) -> Stencil:
+    """Copy ``dim`` components."""
+    each = torch.arange(dim)
+    return Stencil(each, each, torch.zeros_like(each), torch.ones(1, dim, dtype=torch.float64))
+
+
+def harmonic(source: Irrep, l: int, target: Irrep, k: Tensor, signless: Tensor) -> Stencil:
+    """The multiplier ``i^l C(source, l, target) Y_l(k / |k|)``, with rows of unit mean norm.
+
+    ``signless`` has a bit for each axis along which a mode is its own mirror image. Averaging
+    over both signs there removes the terms that are odd along it.
+    """
+    coupling = o3.wigner_3j(source.l, l, target.l, dtype=torch.float64) * target.dim**0.5
+    harmonics = o3.spherical_harmonics(l, k, normalize=True, normalization="component")
+    matrix = (harmonics @ coupling.permute(1, 2, 0).flatten(1)).where(k.any(1, keepdim=True), 0)
+    rows, columns = torch.cartesian_prod(torch.arange(target.dim), torch.arange(source.dim)).T
+    odd = _odd_axes(target)[rows] ^ _odd_axes(source)[columns]
+    mirror = (odd * torch.tensor([1, 2, 4])).sum(1)
+    phase = 1 - (l + odd.sum(1)) % 4  # the power of i is even, by parity
+    value = (matrix * phase).where(signless[:, None] & mirror == 0, 0)
+    return Stencil(rows, columns, mirror, value)
+
+
+def fourier_parts(dim: int, ndim: int, factor: complex) -> Stencil:
+    """The real and imaginary parts of ``factor`` times the conjugate Fourier coefficient.
+
+    A kernel without mirror symmetry needs both. Reading them with ``factor=1``, and writing back
+    with the transpose for ``factor=1-1j``, convolves with the kernel whose (multidimensional)
+    Hartley transform is the weights.
+    """
+    part, component, mirror = torch.cartesian_prod(*map(torch.arange, (2, dim, 2**ndim))).T
+    terms = [factor * (0.5 + 0.5j) ** ndim * (-1j) ** bits.bit_count() for bits in range(2**ndim)]
+    value = torch.view_as_real(torch.tensor(terms, dtype=torch.complex128))[mirror, part]
+    return Stencil(part * dim + component, component, mirror, value[None])
+
+
+def _odd_axes(irrep: Irrep) -> Tensor:
+    """Whether each component changes sign with each axis: ``(irrep.dim, 3)``."""
+    mirrors = torch.diag_embed(1 - 2 * torch.eye(3, dtype=torch.float64))
+    return irrep_matrix(irrep, mirrors).diagonal(dim1=1, dim2=2).T < 0
