@@ -1,0 +1,269 @@
+"""One simulation case, as tensors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import torch
+from numpy import ndarray
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from ._geometry import (
+    TETRA,
+    TRIANGLE,
+    Block,
+    Face,
+    Geometry,
+    Layout,
+    surface_geometry,
+    volume_geometry,
+)
+
+MAX_POINTS = 50_000_000
+_SIMPLICES: dict[int, tuple[str, int, Sequence[Face], Callable[..., Geometry]]] = {
+    2: ("triangles", TRIANGLE, [[[0, 1, 2]]], surface_geometry),
+    3: ("tetrahedra", TETRA, [[[0, 1, 3]], [[1, 2, 3]], [[2, 0, 3]], [[0, 2, 1]]], volume_geometry),
+}
+
+
+class Cells(NamedTuple):
+    """The cells of a mesh. Cell ``i`` has the points ``nodes[offsets[i]:offsets[i + 1]]``.
+
+    ``types`` are VTK's codes. ``sizes`` are areas if ``dimension`` is 2 and volumes if it is 3, and
+    zero for cells of a lower dimension.
+    """
+
+    nodes: Tensor
+    offsets: Tensor
+    types: Tensor
+    sizes: Tensor
+    dimension: int
+
+
+def as_tensor(values: ArrayLike | Tensor) -> Tensor:
+    """Numbers as a tensor. Floats keep their precision, and integers become int64."""
+    if isinstance(values, Tensor):
+        return values
+    array = np.asarray(values)
+    dtype = array.dtype.newbyteorder("=") if array.dtype.kind == "f" else np.dtype(np.int64)
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"An array has dtype {array.dtype}, but must hold real numbers.")
+    return torch.from_numpy(np.require(array, dtype, ["C", "W"]))
+
+
+def as_array(values: Any) -> ndarray:
+    """A tensor on any device, or anything else, as a NumPy array."""
+    if not isinstance(values, Tensor):
+        return np.asarray(values)
+    half = values.dtype in (torch.bfloat16, torch.float16)
+    return (values.float() if half else values).numpy(force=True)
+
+
+def check_point_count(count: int) -> None:
+    if count > MAX_POINTS:
+        raise ValueError(
+            f"There are {count:,} points, over the limit of {MAX_POINTS:,}. Decimate the mesh, or "
+            "extract the part that you need."
+        )
+
+
+def as_points(pos: ArrayLike | Tensor) -> Tensor:
+    """Checked float64 coordinates."""
+    points = as_tensor(pos)
+    if points.ndim != 2 or points.shape[1] != 3 or not len(points):
+        raise ValueError(f"pos has shape {tuple(points.shape)}, but must be (N, 3) with N >= 1.")
+    check_point_count(len(points))
+    points = points.double()
+    if not points.sum().isfinite():
+        bad = (~points.isfinite()).any(1).nonzero().flatten().tolist()
+        raise ValueError(
+            f"{len(bad)} points have NaN or infinite coordinates, the first at index "
+            f"{bad[0] if bad else 0}. Every coordinate must be finite: repair or remove them."
+        )
+    return points
+
+
+def check_nodes(nodes: ndarray, count: int) -> None:
+    if nodes.size and not 0 <= nodes.min() <= nodes.max() < count:
+        raise ValueError(
+            f"Cells name the points {nodes.min()} to {nodes.max()}, but there are only the points "
+            f"0 to {count - 1}."
+        )
+
+
+def _check_shape(x: Tensor, name: str, *shape: int | None) -> None:
+    if x.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, x.shape, strict=True)):
+        expected = str(shape).replace("None", "any")
+        raise ValueError(f"{name} has shape {tuple(x.shape)}, but must be {expected}.")
+
+
+def check_field(values: Tensor, name: str, count: int, of: str = "points") -> None:
+    if values.ndim not in (1, 2) or len(values) != count:
+        raise ValueError(
+            f"{name} has shape {tuple(values.shape)}, but there are {count} {of}. It must be "
+            f"({count},) or ({count}, components)."
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sample:
+    """One case: points, the area or volume that each stands for, and values on them.
+
+    Arrays may be given as NumPy arrays or lists. Use :func:`dataclasses.replace` to change one.
+
+    Parameters
+    ----------
+    pos : Tensor
+        ``(N, 3)`` coordinates, kept in float64.
+    weights : Tensor
+        ``(N,)`` areas or volumes. Estimated from the spacing of the points if left out.
+    normals : Tensor or None
+        ``(N, 3)`` outward unit normals. Zero inside a volume, and on a sheet with no outside.
+    fields, cell_fields : dict of Tensor
+        Values on the points and on the cells, each ``(rows,)`` or ``(rows, components)``.
+    conditions : dict of float
+        Numbers that describe the whole case, such as a speed.
+    directions : dict of Tensor
+        ``(3,)`` vectors that describe the whole case, such as the flow.
+    faces : Tensor or None
+        ``(F, 3)`` triangles of the surface or boundary, anticlockwise seen from outside.
+    name : str
+        What reports call the case.
+    cells : Cells or None
+        The mesh that ``cell_fields`` lie on.
+
+    Examples
+    --------
+    >>> corners = [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]
+    >>> sample = Sample.from_tetrahedra(corners, [[0, 1, 2, 3]], fields={"T": [0.0, 1, 1, 1]})
+    >>> round(sample.weights.sum().item(), 4), sample.faces.shape
+    (0.1667, torch.Size([4, 3]))
+    """
+
+    pos: Tensor
+    weights: Tensor = cast(Tensor, None)  # noqa: RUF009
+    normals: Tensor | None = None
+    fields: dict[str, Tensor] = field(default_factory=dict)
+    cell_fields: dict[str, Tensor] = field(default_factory=dict)
+    conditions: dict[str, float] = field(default_factory=dict)
+    directions: dict[str, Tensor] = field(default_factory=dict)
+    faces: Tensor | None = None
+    name: str = ""
+    cells: Cells | None = None
+
+    def __post_init__(self) -> None:
+        own = self.__dict__  # a frozen instance refuses plain assignment
+        own["pos"] = as_points(self.pos)
+        count = len(self.pos)
+        if self.weights is None:
+            from eqops.bases import estimate_weights
+
+            own["weights"] = estimate_weights(self.pos)
+        shapes = {"weights": (count,), "normals": (count, 3), "faces": (None, 3)}
+        for name, shape in shapes.items():
+            if own[name] is not None:
+                own[name] = as_tensor(own[name]).to(torch.long if name == "faces" else torch.double)
+                _check_shape(own[name], name, *shape)
+        if not (self.weights >= 0).all() or not self.weights.sum().isfinite():
+            raise ValueError("weights are areas or volumes, so must be finite and not negative.")
+        if self.faces is not None:
+            check_nodes(as_array(self.faces), count)
+        for group in ("fields", "cell_fields", "directions"):
+            own[group] = {name: as_tensor(values) for name, values in own[group].items()}
+        own["directions"] = {name: vector.double() for name, vector in self.directions.items()}
+        own["conditions"] = {name: float(value) for name, value in self.conditions.items()}
+        for name, values in self.fields.items():
+            check_field(values, f"The array {name!r}", count)
+        for name, values in self.cell_fields.items():
+            if self.cells is not None:
+                check_field(values, f"The cell array {name!r}", len(self.cells.sizes), "cells")
+        for name, vector in self.directions.items():
+            _check_shape(vector, f"The direction {name!r}", 3)
+
+    def __repr__(self) -> str:
+        groups = ("fields", "cell_fields", "conditions", "directions")
+        listed = "".join(f", {g}={list(getattr(self, g))}" for g in groups if getattr(self, g))
+        return f"Sample({self.name!r}, {len(self.pos)} points{listed})"
+
+    @classmethod
+    def from_triangles(cls, pos: Any, triangles: Any, **rest: Any) -> "Sample":
+        """A surface from ``(F, 3)`` point numbers in any winding. ``rest`` is as for the class."""
+        return _from_simplices(pos, triangles, 2, rest)
+
+    @classmethod
+    def from_tetrahedra(cls, pos: Any, tetrahedra: Any, **rest: Any) -> "Sample":
+        """A solid from ``(T, 4)`` point numbers in any order. ``rest`` is as for the class."""
+        return _from_simplices(pos, tetrahedra, 3, rest)
+
+    def field(self, name: str) -> Tensor:
+        """The point array ``name`` or, if there is none, that cell array moved to the points.
+
+        Letter case counts only where it tells two arrays apart.
+        """
+        names = {**self.fields, **self.cell_fields}
+        alike = [other for other in names if other.casefold() == name.casefold()]
+        name = alike[0] if len(alike) == 1 else name
+        if name in self.fields:
+            return self.fields[name]
+        if name in self.cell_fields:
+            return self.to_points(self.cell_fields[name])
+        present = ", ".join(map(repr, names)) or "none"
+        raise ValueError(
+            f"{self.name or 'The sample'} has no array {name!r}. The arrays present are: {present}."
+        )
+
+    def to_points(self, values: Tensor) -> Tensor:
+        """Average cell values onto the points by area or volume. Unused points get zero."""
+        cells, cell = self._incidence()
+        check_field(values, "values", len(cells.sizes), "cells")
+        share = (cells.sizes / cells.offsets.diff().clamp(min=1))[cell]
+        weightless = torch.bincount(cells.nodes, share, len(self.pos)) == 0
+        share[weightless[cells.nodes]] = 1
+        used = share > 0  # boundary cells in a volume mesh often hold NaN
+        return _average(values, cell[used], cells.nodes[used], share[used], len(self.pos))
+
+    def to_cells(self, values: Tensor) -> Tensor:
+        """Average point values over the nodes of each cell."""
+        cells, cell = self._incidence()
+        check_field(values, "values", len(self.pos))
+        return _average(values, cells.nodes, cell, self.pos.new_ones(len(cell)), len(cells.sizes))
+
+    def _incidence(self) -> tuple[Cells, Tensor]:
+        if self.cells is None:
+            raise ValueError(
+                f"{self.name or 'The sample'} has no cells. Read it from a mesh file, or build it "
+                "with Sample.from_triangles or Sample.from_tetrahedra."
+            )
+        return self.cells, torch.repeat_interleave(self.cells.offsets.diff())
+
+
+def _average(values: Tensor, source: Tensor, target: Tensor, share: Tensor, count: int) -> Tensor:
+    values = values if values.is_floating_point() else values.double()
+    share = (share / torch.bincount(target, share, count)[target]).to(values.dtype)
+    terms = values[source] * share.view(-1, *[1] * (values.ndim - 1))
+    return values.new_zeros(count, *values.shape[1:]).index_add_(0, target, terms)
+
+
+def mesh_sample(
+    pos: Tensor, geometry: Geometry, layout: Layout, dimension: int, **rest: Any
+) -> Sample:
+    """A sample from a measured mesh."""
+    weights, normals, faces, sizes = map(as_tensor, geometry)
+    nodes, offsets, types = map(as_tensor, layout)
+    cells = Cells(nodes, offsets, types.byte(), sizes, dimension)
+    return Sample(pos, weights, normals, faces=faces, cells=cells, **rest)
+
+
+def _from_simplices(pos: Any, simplices: Any, dimension: int, rest: dict[str, Any]) -> Sample:
+    name, code, faces, measure = _SIMPLICES[dimension]
+    points, given = as_points(pos), as_tensor(simplices)
+    _check_shape(given, name, None, dimension + 1)
+    if given.is_floating_point() or not len(given):
+        raise ValueError(f"{name} must hold at least one row of integer point numbers.")
+    nodes = as_array(given.long())
+    check_nodes(nodes, len(points))
+    layout = Layout.of_blocks([(code, nodes)])
+    geometry = measure(as_array(points), [Block(np.arange(len(nodes)), nodes, faces)], layout)
+    return mesh_sample(points, geometry, layout, dimension, **rest)

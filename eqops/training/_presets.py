@@ -1,0 +1,76 @@
+"""The EqGINO paper's eight quantities at its two sizes, as settings of a training run."""
+
+from typing import Any
+
+from ..data import AHMED_CONDITIONS
+
+_RELEASE = {
+    "model": "eqgino",
+    "weighted": False,
+    "loss": "mae",
+    "optimizer": "adam",
+    "learning_rate": 5e-4,
+    "schedule": "constant",
+    "epochs": 100,
+    "batch": 1,
+    "points": 0,
+    "validation": 0.1,
+}
+_SIZES = {"": {"size": 32, "groups": 2}, "-large": {"size": 40, "groups": 4}}
+_WIND = {"flow": "@flow", "up": "@up"}
+
+_DATA_SETS: dict[str, dict[str, Any]] = {
+    "shapenetcar": {"directions": _WIND, "options": {"radius": 0.15}},
+    "ahmed": {
+        "inputs": list(AHMED_CONDITIONS),
+        "conditions": list(AHMED_CONDITIONS),
+        "directions": _WIND,
+        "options": {"radius": 0.1},
+    },
+    "deepjeb": {
+        "inputs": ["support_distance", "load_distance", "load_alignment", "load_size"],
+        "directions": {"load": "@load"},
+        "chiral": True,  # the torque always turns one way
+        "options": {"radius": 10.0, "extent": 100.0, "rescale": False},
+    },
+}
+_TARGETS = {
+    "shapenetcar-pressure": "pressure",
+    "ahmed-pressure": "p",
+    "ahmed-shear": "wallShearStress",
+    "ahmed-k": "k",
+    "ahmed-omega": "log_omega",
+    "ahmed-nut": "log_nut",
+    "deepjeb-deflection": "deflection",
+    "deepjeb-stress": "von_mises",
+}
+_ASSUMPTIONS = {
+    "shapenetcar": "the flow is +z and up is +y; the validation cases are a random tenth",
+    "ahmed": (
+        "the flow is +x and up is +z; the distributed splits are used; logarithms are natural, "
+        "with zeros raised to the case's smallest positive value"
+    ),
+    "deepjeb": (
+        "supports and load lie at the reference nodes; the loads are those of GE's bracket "
+        "challenge; load_alignment stands in for the authors' stored dot product; a tenth of the "
+        "brackets is held out for validation and a tenth for testing"
+    ),
+}
+
+PRESETS: dict[str, dict[str, Any]] = {}
+ASSUMED: dict[str, str] = {}
+
+for _quantity, _target in _TARGETS.items():
+    _layout = _quantity.partition("-")[0]
+    for _suffix, _size in _SIZES.items():
+        PRESETS[_quantity + _suffix] = {
+            **_RELEASE,
+            **_DATA_SETS[_layout],
+            "layout": _layout,
+            "targets": [_target],
+            "options": _DATA_SETS[_layout]["options"] | _size,
+        }
+        ASSUMED[_quantity + _suffix] = (
+            f"Assumed: {_ASSUMPTIONS[_layout]}. Unlike in the authors' release, inputs and targets "
+            "are standardised."
+        )
