@@ -7,6 +7,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
+from .._dense import join_rows, linear, row_blocks
 
 
 class MLP(nn.Module):
@@ -45,6 +46,13 @@ class MLP(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         check_width(x, self.irreps_in)
-        for i, layer in enumerate(self.layers):
-            x = layer(nn.functional.gelu(x) if i else x)
-        return x
+        if x.ndim != 2:
+            return self.forward(x.reshape(-1, x.shape[-1])).view(
+                *x.shape[:-1], self.layers[-1].out_features
+            )
+        out = []
+        for rows in row_blocks(x):
+            for i, layer in enumerate(self.layers):
+                rows = linear(nn.functional.gelu(rows) if i else rows, layer.weight, layer.bias)
+            out.append(rows)
+        return join_rows(out)

@@ -1,0 +1,288 @@
+"""Kernel integrals from points to a lattice and back."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from e3nn.o3 import Irreps
+from torch import Tensor, nn
+
+from .._checks import check_finite, check_rows, check_width
+from .._dense import join_rows
+from ..groups import join_irreps
+from ._distance_kernel import DistanceKernel
+from ._kernel_table import KERNEL_ROWS, KernelTable, TableSize, fit_table, fixed_table, recomputed
+from ._lattice import Lattice
+from ._lattice_graph import LatticeGraph, Piece, lattice_graph, pairs_per_point
+from ._sparse import sparse_product
+
+_KEPT_VALUES = 2**26  # past this many, the backward pass recomputes each piece of the points
+
+
+class _KernelIntegral(nn.Module):
+    """What the two directions share: their settings, and the kernel as a table or pair by pair."""
+
+    def __init__(
+        self,
+        irreps: Irreps | str,
+        lattice: Lattice,
+        radius: float,
+        *,
+        kernel: nn.Module | None = None,
+        cutoff: Callable[[Tensor, float], Tensor] | None = None,
+        quadrature: Literal["mean", "sum"] = "mean",
+        tabulate: bool = True,
+    ) -> None:
+        super().__init__()
+        if quadrature not in ("mean", "sum"):
+            raise ValueError(f"quadrature={quadrature!r} is unknown. Pass 'mean' or 'sum'.")
+        if not 0 < radius < math.inf:
+            raise ValueError(f"radius={radius} must be positive and finite.")
+        self.irreps_in = self.irreps_out = Irreps(irreps)
+        self.lattice, self.radius = lattice, radius
+        self.kernel = DistanceKernel(self.irreps_in.num_irreps) if kernel is None else kernel
+        self.cutoff, self.quadrature, self.tabulate = cutoff, quadrature, tabulate
+        self._width = self.irreps_in.dim
+        self._all_scalars = self._width == self.irreps_in.num_irreps
+        self._traced_size: TableSize | None = None
+
+    def size_table(self, graph: LatticeGraph) -> None:
+        """Measure the kernel as it is now, for a compiled call, which cannot do so itself."""
+        with torch.no_grad():
+            self._table(graph)
+
+    def _table(self, graph: LatticeGraph) -> KernelTable | None:
+        """The kernel's table, or ``None`` if evaluating it on each pair is the cheaper way."""
+        if not self.tabulate:
+            return None
+        like = graph.point_radii
+        # No target with a neighbour lies farther out, whatever the batch holds.
+        span = math.hypot(*self.lattice.half_widths) + self.radius
+        if torch.compiler.is_compiling():
+            if self._traced_size is None:
+                return None
+            panels, terms = self._traced_size
+            room = TableSize(4 * panels, max(2 * terms, 12))  # for a kernel that is still learning
+            size = room if self.training else self._traced_size
+            return fixed_table(self._kernel, span, self.radius, like, size)
+
+        pairs = len(like) * pairs_per_point(self.lattice, self.radius)
+        limit = int(min(max(pairs / 3, KERNEL_ROWS), 2**19))
+        table = fit_table(
+            self._kernel, span, self.radius, like, limit=limit, truncate=not like.requires_grad
+        )
+        if table is not None:  # it only grows, since each change costs a recompilation
+            self._traced_size = TableSize(*map(max, table.size, self._traced_size or table.size))
+        return table
+
+    def _kernel(self, radii: Tensor, distances: Tensor) -> Tensor:
+        """The kernel, repeated for each component of an irrep."""
+        values = self.kernel(radii, distances)
+        if values.shape[1:] != (self.irreps_in.num_irreps,):
+            raise ValueError(
+                f"The kernel returned shape {tuple(values.shape)}, but {self.irreps_in} needs "
+                f"(pairs, {self.irreps_in.num_irreps}): one channel for each irrep."
+            )
+        if self._all_scalars:
+            return values
+        blocks = values.split([copies for copies, _ in self.irreps_in], 1)
+        dims = [irrep.dim for _, irrep in self.irreps_in]
+        return join_irreps(
+            [b[..., None].expand(-1, -1, d) for b, d in zip(blocks, dims, strict=True)]
+        )
+
+    def _taper(self, piece: Piece) -> tuple[Tensor, Tensor | None]:
+        """Each pair's share in the mean, and the factor on its kernel."""
+        if self.cutoff is None:
+            return torch.ones_like(piece.distances), None
+        taper = self.cutoff(piece.distances.square(), self.radius)
+        return taper, taper.square() if self.quadrature == "mean" else taper
+
+    def _pair_by_pair(
+        self, ends: tuple[Tensor, Tensor], distances: Tensor, taper: Tensor | None,
+        values: Tensor, radii: Tensor,
+    ) -> Tensor:  # fmt: skip
+        """The sum with no table, where ``ends`` holds each pair's target and source."""
+
+        def messages(target: Tensor, source: Tensor, distances: Tensor, taper: Tensor) -> Tensor:
+            return self._kernel(radii[target], distances) * (taper[:, None] * values[source])
+
+        per_pair = *ends, distances, torch.ones_like(distances) if taper is None else taper
+        total = distances.new_zeros(radii.shape[0], self._width)
+        if torch.compiler.is_compiling() or len(distances) <= KERNEL_ROWS:
+            return total.index_add(0, ends[0], messages(*per_pair))
+        for block in zip(*(x.split(KERNEL_ROWS) for x in per_pair), strict=True):
+            total = total.scatter_add(
+                0, block[0].long()[:, None].expand(-1, self._width), recomputed(messages, *block)
+            )
+        return total
+
+    def _graph(
+        self, pos: Tensor | LatticeGraph, dtype: torch.dtype, **rest: Tensor | int | None
+    ) -> LatticeGraph:
+        if isinstance(pos, LatticeGraph):
+            return pos
+        dtype = torch.promote_types(dtype, torch.float32)
+        return lattice_graph(pos, self.lattice, self.radius, dtype=dtype, **rest)  # type: ignore[arg-type]
+
+
+class PointsToGrid(_KernelIntegral):
+    r"""Integrate features on points onto the nodes of a lattice: EqGINO's encoder.
+
+    Over the points :math:`y_j` within ``radius`` of the node :math:`x`, with weights
+    :math:`\mu_j` (by default 1) and :math:`\varphi_j = \mathrm{cutoff}(|x - y_j|)` (by default 1),
+
+    .. math::
+        v(x) = \sum_j a_j\, \varphi_j\, \kappa(|x|, |x - y_j|) \odot f_j, \qquad
+        a_j^\mathrm{sum} = \mu_j, \quad
+        a_j^\mathrm{mean} = \frac{\mu_j \varphi_j}{\sum_i \mu_i \varphi_i}.
+
+    A node with no points gets zero. The result is exactly equivariant under the lattice's
+    symmetries (48 for a cube), and does not depend on the order of the points.
+
+    Maps ``pos (N, 3)`` and ``features (N, irreps.dim)`` to ``(shapes, X, Y, Z, irreps.dim)``.
+    ``pos`` may be a :func:`lattice_graph`, which then holds the weights and the batch.
+
+    Parameters
+    ----------
+    irreps : Irreps or str
+        Of both input and output.
+    lattice : Lattice
+    radius : float
+    kernel : Module, optional
+        Maps two ``(P,)`` distances to ``(P, irreps.num_irreps)``; a :class:`DistanceKernel` by
+        default.
+    cutoff : callable, optional
+        A window of the squared distance and the radius, such as
+        :func:`~eqops.bases.smooth_cutoff`, which makes the result continuous in the positions.
+    quadrature : {"mean", "sum"}
+    tabulate : bool
+        Evaluate the kernel on a small table, not on every pair. On each call the table is refined
+        until its error is under 2e-5 of the kernel's range (1e-12 in float64). A kernel too rough
+        for a table is evaluated on every pair after all.
+
+    Examples
+    --------
+    >>> encoder = PointsToGrid("0e + 1o", Lattice.cube(8), radius=0.4)
+    >>> encoder(torch.rand(100, 3), torch.randn(100, 4)).shape
+    torch.Size([1, 8, 8, 8, 4])
+    """
+
+    def forward(
+        self,
+        pos: Tensor | LatticeGraph,
+        features: Tensor,
+        *,
+        weights: Tensor | None = None,
+        batch: Tensor | None = None,
+    ) -> Tensor:
+        graph = self._graph(pos, features.dtype, weights=weights, batch=batch)
+        near = self.at_nodes(graph, features)
+        field = graph.fill(near, near.new_zeros(graph.slots.shape[0], self._width))
+        return field.view(-1, *self.lattice.shape, self._width)
+
+    def at_nodes(self, graph: LatticeGraph, features: Tensor) -> Tensor:
+        """The result at ``graph.nodes`` alone; it is zero at all others."""
+        check_width(features, self.irreps_in)
+        check_rows(features, graph.point_radii.shape[0], "features")
+        check_finite(features, "features")
+        table = self._table(graph)
+        weights = torch.ones_like(graph.point_radii) if graph.weights is None else graph.weights
+
+        sums, mass = graph.node_radii.new_zeros(()), graph.node_radii.new_zeros(())
+        for piece, f, mu in zip(
+            graph.pieces, graph.split(features), graph.split(weights), strict=True
+        ):
+            pairs, values = piece.pairs, mu[:, None] * f.to(mu.dtype)
+            share, taper = self._taper(piece)
+            mass = mass + sparse_product(pairs, share, mu, transpose=True)
+            if table is None:
+                ends = pairs.columns, pairs.rows
+                sums = sums + self._pair_by_pair(
+                    ends, piece.distances, taper, values, graph.node_radii
+                )
+            else:
+                terms = table.of_distance(piece.distances, taper)
+                sums = sums + torch.stack(
+                    [sparse_product(pairs, t, values, transpose=True) for t in terms]
+                )
+        if table is not None:
+            sums = (sums * torch.stack(list(table.of_radius(graph.node_radii)))).sum(0)
+        return sums * _reciprocal(mass)[:, None] if self.quadrature == "mean" else sums
+
+
+class GridToPoints(_KernelIntegral):
+    r"""Integrate a field on a lattice around each point: EqGINO's decoder.
+
+    The formula and the parameters are those of :class:`PointsToGrid`, with points as targets and
+    nodes as sources. A node's weight :math:`\mu` is its cell's share of the ball's volume. The
+    result is exactly equivariant under the lattice's symmetries (48 for a cube).
+
+    Maps ``field (shapes, X, Y, Z, irreps.dim)`` and ``pos (N, 3)``, or a :func:`lattice_graph`,
+    to ``(N, irreps.dim)``.
+
+    Examples
+    --------
+    >>> decoder = GridToPoints("0e + 1o", Lattice.cube(8), radius=0.4)
+    >>> decoder(torch.randn(1, 8, 8, 8, 4), torch.rand(100, 3)).shape
+    torch.Size([100, 4])
+    """
+
+    def forward(
+        self, field: Tensor, pos: Tensor | LatticeGraph, *, batch: Tensor | None = None
+    ) -> Tensor:
+        check_width(field, self.irreps_in, "field")
+        if field.shape[1:-1] != self.lattice.shape:
+            raise ValueError(
+                f"field has shape {tuple(field.shape)}, but the lattice needs "
+                f"(shapes, {', '.join(map(str, self.lattice.shape))}, {self._width})."
+            )
+        check_finite(field, "field")
+        graph = self._graph(pos, field.dtype, batch=batch, shapes=field.shape[0])
+        return self.from_nodes(graph, field.flatten(0, 3).index_select(0, graph.nodes))
+
+    def from_nodes(
+        self, graph: LatticeGraph, values: Tensor, then: Callable[[Tensor], Tensor] | None = None
+    ) -> Tensor:
+        """The result from the field at ``graph.nodes`` alone, with the pointwise map ``then``.
+
+        The points are taken piece by piece, so only the output of ``then`` is ever held whole.
+        """
+        table = self._table(graph)
+
+        def decode(piece: Piece, radii: Tensor) -> Tensor:
+            out = self._piece(piece, radii, values, table)
+            return out if then is None else then(out)
+
+        held = graph.point_radii.shape[0] * self._width * (table.size.terms if table else 1)
+        large = not torch.compiler.is_compiling() and held > _KEPT_VALUES
+        parts = zip(graph.pieces, graph.split(graph.point_radii), strict=True)
+        return join_rows([recomputed(decode, *part) if large else decode(*part) for part in parts])
+
+    def _piece(
+        self, piece: Piece, radii: Tensor, values: Tensor, table: KernelTable | None
+    ) -> Tensor:
+        pairs = piece.pairs
+        share, taper = self._taper(piece)
+        if self.quadrature == "mean":
+            scale = _reciprocal(sparse_product(pairs, share, share.new_ones(pairs.shape[1])))
+        else:
+            cells = 4 / 3 * math.pi * (self.radius / self.lattice.spacing) ** 3
+            scale = torch.full_like(radii, 1 / cells)
+        if table is None:
+            ends = pairs.rows, pairs.columns
+            return scale[:, None] * self._pair_by_pair(ends, piece.distances, taper, values, radii)
+
+        terms = table.of_distance(piece.distances, taper)
+        total = None
+        for term, factor in zip(terms, table.of_radius(radii, scale), strict=True):
+            gathered = sparse_product(pairs, term, values)
+            total = factor * gathered if total is None else total.addcmul_(factor, gathered)
+        assert total is not None
+        return total
+
+
+def _reciprocal(mass: Tensor) -> Tensor:
+    """``1 / mass``, with zero for an empty neighbourhood."""
+    return mass.where(mass > torch.finfo(mass.dtype).tiny ** 0.5, math.inf).reciprocal()

@@ -1,0 +1,350 @@
+"""EqGINO: points to a lattice, Fourier blocks, and back to points."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple, Self
+
+import torch
+from e3nn.o3 import Irreps
+from torch import Tensor, nn
+
+from ..bases import LocalFrameHead, PublishedFrame, smooth_cutoff
+from ..graph import DistanceKernel, GridToPoints, Lattice, LatticeGraph, PointsToGrid, lattice_graph
+from ..nn import MLP
+from ..spectral import PublishedFourierBlock, orbit_partition
+from ._eqgino_inputs import Cloud, centre_clouds, condition_rows, first_directions
+from ._eqgino_reference import plain_keys, reference_settings, translate
+
+_MOST_KEPT_POINTS = 2**19  # a larger cloud's pairs are found once to encode and again to decode
+_PREPARED_PAIRS = 2**23  # prepared clouds up to this size are one piece, so share a compiled graph
+
+
+class EqGINOGeometry(NamedTuple):
+    """What :meth:`EqGINO.prepare` returns: tensors that do not depend on the model's weights."""
+
+    sources: LatticeGraph
+    targets: LatticeGraph | None  # None where the points are their own queries
+    frame: tuple[Tensor, Tensor] | None  # each query's direction and offset from the centre
+
+
+class EqGINO(nn.Module):
+    r"""The equivariant geometry-informed Fourier neural operator of Kim et al. (2026).
+
+    .. math::
+        f \xrightarrow{\text{encoder}} \cdot \xrightarrow{\text{lifting}} v_0
+        \xrightarrow{\text{blocks}} v_4 \xrightarrow{\text{decoder}} \cdot
+        \xrightarrow{\text{projection}} p \xrightarrow{\text{head}} y
+
+    It is exact under translations, the cube's 24 rotations and any order of the points. Scalar
+    outputs are exact under the cube's mirrors too. Make the standard model with :meth:`build`, or
+    load the authors' weights with :meth:`from_reference`.
+
+    Parameters
+    ----------
+    encoder : PointsToGrid
+        Of scalars.
+    lifting, projection : MLP
+        The inputs of ``lifting`` beyond the encoder's outputs are the conditions.
+    blocks : iterable of Module
+        Each maps a field ``(shapes, X, Y, Z, width)`` to another.
+    decoder : GridToPoints
+        With the encoder's lattice and radius.
+    head : LocalFrameHead, optional
+        Turns the projection's scalars into vectors or tensors.
+    rescale : bool
+        Shrink or grow each shape to fit the unit ball.
+    geometry_only : bool
+        Take no features, and give the encoder the constant 1.
+
+    Examples
+    --------
+    >>> model = EqGINO.build("2x0e", "0e + 1o", conditions=1, size=8, radius=0.4, width=8)
+    >>> pos, features, flow = torch.randn(100, 3), torch.randn(100, 2), torch.eye(3)[None, :1]
+    >>> model(pos, features, conditions=torch.ones(1, 1), directions=flow).shape
+    torch.Size([100, 4])
+    """
+
+    def __init__(
+        self,
+        encoder: PointsToGrid,
+        lifting: MLP,
+        blocks: Iterable[nn.Module],
+        decoder: GridToPoints,
+        projection: MLP,
+        head: LocalFrameHead | None = None,
+        *,
+        rescale: bool = True,
+        geometry_only: bool = False,
+    ) -> None:
+        super().__init__()
+        if encoder.irreps_in.lmax > 0:
+            raise ValueError(
+                f"irreps_in={encoder.irreps_in} holds vectors or tensors, but EqGINO's inputs are "
+                "scalars. Pass their norms or dot products, or use SteerableGINO."
+            )
+        if (encoder.lattice, encoder.radius) != (decoder.lattice, decoder.radius):
+            raise ValueError(
+                f"The encoder has {encoder.lattice} and radius={encoder.radius}, but the decoder "
+                f"{decoder.lattice} and radius={decoder.radius}. They must share both."
+            )
+        self.encoder, self.lifting, self.blocks = encoder, lifting, nn.ModuleList(blocks)
+        self.decoder, self.projection, self.head = decoder, projection, head
+        self.rescale, self.geometry_only = rescale, geometry_only
+        self.conditions = lifting.irreps_in.dim - encoder.irreps_out.dim
+        self.irreps_in = Irreps("") if geometry_only else encoder.irreps_in
+        self.irreps_out = (head or projection).irreps_out
+
+    def forward(
+        self,
+        pos: Tensor | EqGINOGeometry,
+        features: Tensor | None = None,
+        *,
+        conditions: Tensor | None = None,
+        directions: Tensor | None = None,
+        weights: Tensor | None = None,
+        normals: Tensor | None = None,
+        batch: Tensor | None = None,
+        query: Tensor | None = None,
+        query_batch: Tensor | None = None,
+    ) -> Tensor:
+        """Predict ``(N or Q, irreps_out.dim)``, in the model's dtype.
+
+        Parameters
+        ----------
+        pos : Tensor or EqGINOGeometry
+            ``(N, 3)``, or the result of :meth:`prepare` in place of all that it takes.
+        features : Tensor, optional
+            ``(N, irreps_in.dim)``.
+        conditions : Tensor, optional
+            ``(shapes, conditions)``.
+        directions : Tensor, optional
+            ``(shapes, n, 3)``. Vector and tensor outputs use the first; nothing else does.
+        weights : Tensor, optional
+            ``(N,)`` areas or volumes. They weigh the centre and the encoder's integral, so that the
+            result does not depend on the density of the mesh. The authors' code has none.
+        normals : Tensor, optional
+            Not used; accepted so that the point models can be exchanged.
+        batch, query_batch : Tensor, optional
+            ``(N,)`` and ``(Q,)``: the number of each point's shape.
+        query : Tensor, optional
+            ``(Q, 3)``: where to predict, if not at ``pos``.
+        """
+        rest = directions, weights, batch, query, query_batch
+        if isinstance(pos, Tensor):
+            sources, targets, frame = self._geometry(pos, *rest, prepared=False)
+        elif all(argument is None for argument in rest):
+            sources, targets, frame = pos
+        else:
+            raise ValueError(
+                "pos is already prepared. Pass directions, weights, batch and query to prepare."
+            )
+        targets = sources if targets is None else targets
+        c = condition_rows(conditions, sources.slots.shape[0], self.conditions, sources.node_radii)
+
+        u = self.encoder.at_nodes(sources, self._features(features, sources))
+        v = self._lift(u, c, sources)
+        v = self._process(v, targets.nodes)
+        p = self.decoder.from_nodes(targets, v, then=self.projection)
+        return p if self.head is None or frame is None else self.head(p, *frame)
+
+    def prepare(
+        self,
+        pos: Tensor,
+        *,
+        directions: Tensor | None = None,
+        weights: Tensor | None = None,
+        normals: Tensor | None = None,
+        batch: Tensor | None = None,
+        query: Tensor | None = None,
+        query_batch: Tensor | None = None,
+    ) -> EqGINOGeometry:
+        """Do the checks and the neighbour search, whose result serves any weights.
+
+        ``model(geometry, features, conditions=c)`` then runs under
+        ``torch.compile(fullgraph=True)`` and ``torch.export``.
+        """
+        geometry = self._geometry(
+            pos, directions, weights, batch, query, query_batch, prepared=True
+        )
+        self.encoder.size_table(geometry.sources)
+        self.decoder.size_table(geometry.targets or geometry.sources)
+        return geometry
+
+    @classmethod
+    def build(
+        cls,
+        irreps_in: Irreps | str,
+        irreps_out: Irreps | str,
+        *,
+        conditions: int = 0,
+        radius: float = 0.1,
+        size: int = 32,
+        groups: int = 2,
+        width: int = 64,
+        depth: int = 4,
+        extent: float = 1.0,
+        rescale: bool = True,
+        orbits: Literal["shells", "rounded", "Oh", "O", "none"] = "shells",
+        quadrature: Literal["mean", "sum"] = "mean",
+        smooth: bool = False,
+        tabulate: bool = True,
+    ) -> Self:
+        """The standard model. The defaults are those of the authors' code (EqGINO* in the paper).
+
+        Parameters
+        ----------
+        irreps_in : Irreps or str
+            Scalars, or ``""`` for geometry alone.
+        irreps_out : Irreps or str
+            Any irreps. Those that are not scalars need a direction.
+        conditions : int
+            The number of scalars that describe each shape as a whole.
+        radius, extent : float
+            The reach of the integrals, and half the side of the lattice, after any rescaling.
+        size, groups : int
+            Nodes along each axis, and channel groups. The paper's larger model has 40 and 4.
+        width, depth : int
+            The channels on the lattice, and the number of blocks.
+        orbits : str
+            Which Fourier modes share weights; see :func:`~eqops.spectral.orbit_partition`. The
+            paper has ``"rounded"``. With ``"none"`` the model is not equivariant.
+        quadrature : {"mean", "sum"}
+            The code's mean over neighbours, or the paper's Riemann sum.
+        smooth : bool
+            Taper both integrals to zero at the radius.
+        tabulate : bool
+            False evaluates the kernels on every pair, which is far slower.
+        """
+        irreps_in, irreps_out = Irreps(irreps_in), Irreps(irreps_out)
+        if min(width, depth, irreps_out.dim) < 1 or conditions < 0:
+            raise ValueError(
+                f"width={width}, depth={depth}, conditions={conditions} and irreps_out="
+                f"'{irreps_out}' give no model. Only conditions may be zero, and none negative."
+            )
+        inputs = irreps_in if irreps_in.dim else Irreps("0e")
+        lattice = Lattice.cube(size, extent)
+        modes = orbit_partition(size, orbits)
+        integral: dict[str, Any] = {
+            "cutoff": smooth_cutoff if smooth else None,
+            "quadrature": quadrature,
+            "tabulate": tabulate,
+        }
+        kernel_in, kernel_out = DistanceKernel(inputs.num_irreps), DistanceKernel(width, (512, 256))
+        return cls(
+            PointsToGrid(inputs, lattice, radius, kernel=kernel_in, **integral),
+            MLP([inputs.dim + conditions, 2 * width, 2 * width, width]),
+            [
+                PublishedFourierBlock(width, modes, groups=groups, activation=i < depth - 1)
+                for i in range(depth)
+            ],
+            GridToPoints(f"{width}x0e", lattice, radius, kernel=kernel_out, **integral),
+            MLP([width, 256, irreps_out.dim]),
+            LocalFrameHead(irreps_out, frame=PublishedFrame()),
+            rescale=rescale,
+            geometry_only=irreps_in.dim == 0,
+        )
+
+    @classmethod
+    def from_reference(
+        cls,
+        state_dict: Mapping[str, Any],
+        *,
+        radius: float = 0.1,
+        extent: float = 1.0,
+        rescale: bool = True,
+        **options: Any,
+    ) -> Self:
+        """Load the weights of the authors' release v1.1, or a whole Lightning checkpoint of it.
+
+        Three outputs are a vector in the published frame; pass ``irreps_out="3x0e"`` for the
+        coefficients themselves.
+
+        Parameters
+        ----------
+        radius, extent, rescale
+            As in training; the tensors do not record them. The authors use 0.1, 1 and True for
+            the Ahmed body, 0.15, 1 and True for ShapeNetCar, and 10, 100 and False for DeepJEB.
+        **options
+            Further arguments of :meth:`build`, such as ``tabulate=False``.
+        """
+        state = plain_keys(state_dict)
+        settings = reference_settings(state) | options
+        model = cls.build(radius=radius, extent=extent, rescale=rescale, **settings)
+        model.to(
+            torch.promote_types(state["lifting.fcs.0.weight"].dtype, torch.get_default_dtype())
+        )
+        model.load_state_dict(translate(state, model.state_dict()))
+        return model
+
+    def _geometry(
+        self,
+        pos: Tensor,
+        directions: Tensor | None,
+        weights: Tensor | None,
+        batch: Tensor | None,
+        query: Tensor | None,
+        query_batch: Tensor | None,
+        *,
+        prepared: bool,
+    ) -> EqGINOGeometry:
+        lattice, radius = self.encoder.lattice, self.encoder.radius
+        dtype = self.lifting.layers[0].weight.dtype
+        points, queries, shapes = centre_clouds(
+            pos, weights, batch, query, query_batch, self.rescale
+        )
+        if self.encoder.quadrature == "sum":
+            # Give every shape the area that makes a node's sum about 1.
+            shares = (
+                1 / points.batch.bincount().double()[points.batch]
+                if weights is None
+                else points.weights
+            )
+            points = points._replace(weights=shares * (max(lattice.half_widths) / radius) ** 2)
+
+        def connect(cloud: Cloud) -> LatticeGraph:
+            options: dict[str, Any] = (
+                {"pairs_per_piece": _PREPARED_PAIRS}
+                if prepared
+                else {"lazy": len(cloud.pos) > _MOST_KEPT_POINTS and not torch.is_grad_enabled()}
+            )
+            return lattice_graph(
+                cloud.pos,
+                lattice,
+                radius,
+                weights=cloud.weights,
+                batch=cloud.batch,
+                shapes=shapes,
+                dtype=dtype,
+                **options,
+            )
+
+        frame = None
+        if self.irreps_out.lmax > 0:
+            offsets, owner, _ = queries or points
+            frame = first_directions(directions, shapes).to(dtype)[owner], offsets.to(dtype)
+        return EqGINOGeometry(connect(points), None if queries is None else connect(queries), frame)
+
+    def _features(self, features: Tensor | None, sources: LatticeGraph) -> Tensor:
+        if self.geometry_only and (features is None or features.shape[1:] == (0,)):
+            return torch.ones_like(sources.point_radii)[:, None]
+        if self.geometry_only or features is None:
+            given = "is missing" if features is None else f"has shape {tuple(features.shape)}"
+            raise ValueError(
+                f"features {given}, but the model was built for irreps_in='{self.irreps_in}'."
+            )
+        return features
+
+    def _lift(self, u: Tensor, conditions: Tensor, graph: LatticeGraph) -> Tensor:
+        """The field on the whole lattice. All the empty nodes of a shape share one value."""
+        lattice = self.encoder.lattice
+        near = torch.cat([u, conditions[graph.nodes // lattice.count]], 1)
+        far = nn.functional.pad(conditions, (u.shape[1], 0))
+        return graph.fill(self.lifting(near), self.lifting(far)).unflatten(0, (-1, *lattice.shape))
+
+    def _process(self, v: Tensor, nodes: Tensor) -> Tensor:
+        """The blocks' output at the nodes that the decoder reads."""
+        *blocks, last = self.blocks
+        for block in blocks:
+            v = block(v)
+        if isinstance(last, PublishedFourierBlock):
+            return last(v, at=nodes)
+        return last(v).flatten(0, 3).index_select(0, nodes)

@@ -1,0 +1,103 @@
+"""EqGINO's inputs, checked and brought into the coordinates of its lattice."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._checks import check_finite, check_points, check_weights, shape_index
+
+
+class Cloud(NamedTuple):
+    """Points in float64, each shape centred on the origin."""
+
+    pos: Tensor
+    batch: Tensor
+    weights: Tensor | None  # they sum to 1 in each shape
+
+
+def centre_clouds(
+    pos: Tensor,
+    weights: Tensor | None,
+    batch: Tensor | None,
+    query: Tensor | None,
+    query_batch: Tensor | None,
+    rescale: bool,
+) -> tuple[Cloud, Cloud | None, int]:
+    """The points and any queries, centred and perhaps fit to the unit ball; the shape count."""
+    check_points(pos)
+    batch, shapes = shape_index(batch, pos)
+    if weights is not None:
+        check_weights(weights, len(pos))
+    exact = pos.double()
+    mass = torch.ones_like(exact[:, 0]) if weights is None else weights.double()
+    totals = exact.new_zeros(shapes).scatter_add(0, batch, mass)
+    if not totals.all():
+        raise ValueError(
+            f"Shape {int(totals.argmin())} has no points, or none with a weight. Number the shapes "
+            "0, 1, 2, ... without gaps, and give each some positive weights."
+        )
+    mass = mass / totals[batch]
+    centres = exact.new_zeros(3, shapes).index_add(1, batch, exact.T * mass).T
+    offsets = exact - centres.index_select(0, batch)
+    squares = totals.new_zeros(shapes).scatter_reduce(0, batch, offsets.square().sum(1), "amax")
+    _check_extent(squares.sqrt(), centres, pos.dtype)
+    scales = (squares.sqrt() + 1e-8 if rescale else torch.ones_like(squares))[:, None]
+    points = Cloud(
+        offsets / scales.index_select(0, batch), batch, None if weights is None else mass
+    )
+    if query is None:
+        if query_batch is not None:
+            raise ValueError("query_batch was passed without query. Pass both, or neither.")
+        return points, None, shapes
+
+    check_points(query, "query")
+    owner, named = shape_index(query_batch, query, "query_batch")
+    if named > shapes or (query_batch is None and shapes > 1):
+        raise ValueError(
+            f"The batch holds {shapes} shapes, so query_batch must give each query point a "
+            f"number from 0 to {shapes - 1}."
+        )
+    return points, Cloud((query.double() - centres[owner]) / scales[owner], owner, None), shapes
+
+
+def first_directions(directions: Tensor | None, shapes: int) -> Tensor:
+    """The first direction of each shape, ``(shapes, 3)``."""
+    if directions is None:
+        raise ValueError(
+            "The model has vector or tensor outputs, whose frame needs a direction such as the "
+            f"flow or the load. Pass directions= with shape ({shapes}, 1, 3)."
+        )
+    full = directions[(None,) * (3 - directions.ndim)] if shapes == 1 else directions
+    if full.ndim != 3 or full.shape[0] != shapes or full.shape[1] == 0 or full.shape[2] != 3:
+        raise ValueError(
+            f"directions has shape {tuple(directions.shape)}, but there are {shapes} shapes. "
+            f"Pass shape ({shapes}, n, 3)."
+        )
+    check_finite(full, "directions")
+    if not full[:, 0].any(1).all():
+        raise ValueError("A shape's first direction is zero, which fixes no frame. Pass its axis.")
+    return full[:, 0]
+
+
+def condition_rows(conditions: Tensor | None, shapes: int, count: int, like: Tensor) -> Tensor:
+    """The conditions as ``(shapes, count)``."""
+    rows = like.new_zeros(shapes, 0) if conditions is None else torch.atleast_2d(conditions)
+    if rows.shape != (shapes, count):
+        given = "is missing" if conditions is None else f"has shape {tuple(conditions.shape)}"
+        raise ValueError(
+            f"conditions {given}, but the model takes {count} for each of {shapes} shapes. "
+            f"Pass shape ({shapes}, {count})."
+        )
+    check_finite(rows, "conditions")
+    return rows.to(like.dtype)
+
+
+def _check_extent(sizes: Tensor, centres: Tensor, dtype: torch.dtype) -> None:
+    # The floor is the rounding of a long float64 sum.
+    collapsed = sizes <= max(4 * torch.finfo(dtype).eps, 1e-11) * centres.norm(dim=1)
+    if collapsed.any():
+        raise ValueError(
+            f"Shape {int(collapsed.int().argmax())} is collapsed: its points lie at one place, to "
+            f"the precision of {dtype}. A shape needs distinct points. Check the coordinates."
+        )

@@ -1,0 +1,79 @@
+"""The Fourier block of the published EqGINO."""
+
+import torch
+from e3nn.o3 import Irreps
+from torch import Tensor, nn
+from torch.nn.functional import gelu
+
+from .._dense import join_rows, linear, row_blocks
+from ..nn import MLP
+from ._conv import IsotropicSpectralConv
+from ._orbits import OrbitPartition
+
+
+class PublishedFourierBlock(nn.Module):
+    r"""EqGINO's complex Fourier block, written in real numbers.
+
+    With :math:`z = \mathcal F^{-1}[W(k)\, \mathcal F v]` for complex weights :math:`W` that are
+    shared within each orbit, and :math:`\rho` the GELU,
+
+    .. math::
+        v \leftarrow \rho\bigl(M_P(\rho(\mathrm{Re}\, z + A_P v))
+        - M_Q(\rho(\mathrm{Im}\, z + A_Q v)) + \gamma \odot v\bigr).
+
+    An orbit holds both k and -k, so the two parts of z are real convolutions, and no complex
+    transform is needed. All channels are scalars, and the block is exact under the same group as
+    :class:`IsotropicSpectralConv`: whole-cell shifts and the cube's 48 symmetries.
+
+    Maps ``(batch, X, Y, Z, width)`` to the same shape. Given ``at``, the numbers of some cells in
+    the flattened batch, it finishes only those and returns ``(len(at), width)``.
+
+    Parameters
+    ----------
+    width : int
+    orbits : OrbitPartition
+    groups : int
+        :math:`W` mixes channels only within this many groups.
+    activation : bool
+        False makes :math:`\rho` the identity, as in a model's last block.
+
+    Examples
+    --------
+    >>> from eqops.spectral import orbit_partition
+    >>> block = PublishedFourierBlock(8, orbit_partition(6), groups=2)
+    >>> block(torch.randn(1, 6, 6, 6, 8)).shape
+    torch.Size([1, 6, 6, 6, 8])
+    """
+
+    def __init__(
+        self, width: int, orbits: OrbitPartition, *, groups: int = 1, activation: bool = True
+    ) -> None:
+        super().__init__()
+        self.irreps_in = self.irreps_out = Irreps(f"{width}x0e")
+        self.groups, self.activation = groups, activation
+        # The outputs of each group are its real parts, then its imaginary parts.
+        self.conv = IsotropicSpectralConv(
+            self.irreps_in, f"{2 * width}x0e", radial=orbits, groups=groups
+        )
+        self.skips = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in "PQ")
+        self.mlps = nn.ModuleList(MLP([width, max(width // 2, 1), width]) for _ in "PQ")
+        self.gate = nn.Parameter(torch.ones(width))
+
+    def forward(self, v: Tensor, *, at: Tensor | None = None) -> Tensor:
+        rows, z = v.flatten(0, -2), self.conv(v).flatten(0, -2)
+        if at is not None:
+            rows, z = rows.index_select(0, at), z.index_select(0, at)
+        blocks = zip(row_blocks(rows), row_blocks(z), strict=True)
+        out = join_rows([self._pointwise(*block) for block in blocks])
+        return out.view(v.shape) if at is None else out
+
+    def _pointwise(self, v: Tensor, z: Tensor) -> Tensor:
+        parts = z.unflatten(1, (self.groups, 2, -1)).unbind(2)
+        real, imaginary = (
+            mlp(self._activate((linear(v, skip.weight).view_as(part) + part).flatten(1)))
+            for part, skip, mlp in zip(parts, self.skips, self.mlps, strict=True)
+        )
+        return self._activate(torch.addcmul(real - imaginary, self.gate, v))
+
+    def _activate(self, x: Tensor) -> Tensor:
+        return gelu(x) if self.activation else x
