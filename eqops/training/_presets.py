@@ -17,14 +17,16 @@ _RELEASE = {
     "validation": 0.1,
 }
 _SIZES = {"": {"size": 32, "groups": 2}, "-large": {"size": 40, "groups": 4}}
-_WIND = {"flow": "@flow", "up": "@up"}
 
 _DATA_SETS: dict[str, dict[str, Any]] = {
-    "shapenetcar": {"directions": _WIND, "options": {"radius": 0.15}},
+    "shapenetcar": {
+        "directions": {"flow": (0, 0, 1), "up": (0, 1, 0)},
+        "options": {"radius": 0.15},
+    },
     "ahmed": {
         "inputs": list(AHMED_CONDITIONS),
         "conditions": list(AHMED_CONDITIONS),
-        "directions": _WIND,
+        "directions": {"flow": (1, 0, 0), "up": (0, 0, 1)},
         "options": {"radius": 0.1},
     },
     "deepjeb": {

@@ -74,7 +74,7 @@ class Schema:
                 field = fields.setdefault(spec, Field.parse(spec, values[0].numel()))
                 seen["array", field].append(moments(field.to_irreps(values)))
             for field in numbers:
-                seen["condition", field].append(moments(_condition(sample, field.name)))
+                seen["condition", field].append(moments(condition_value(sample, field.name)))
         if not seen:
             raise ValueError("There is nothing to fit. Pass at least one sample and one target.")
 
@@ -110,7 +110,7 @@ class Schema:
             return [s.apply(f.to_irreps(point_values(sample, f.name))) for f, s in fields.items()]
 
         features = scaled(self.inputs) + [torch.ones_like(sample.pos[:, :1])] * self.chiral
-        numbers = [s.apply(_condition(sample, f.name)) for f, s in self.conditions.items()]
+        numbers = [s.apply(condition_value(sample, f.name)) for f, s in self.conditions.items()]
         axes = [unit_direction(sample, field.name) for field in self.directions]
         return Example(
             sample.pos,
@@ -187,7 +187,7 @@ def direction_field(spec: str) -> Field:
 def point_values(sample: Sample, name: str) -> Tensor:
     """A finite float64 array on the points. A condition is spread over them."""
     if name in sample.conditions and name not in sample.fields | sample.cell_fields:
-        return _condition(sample, name).expand(len(sample.pos), 1)
+        return condition_value(sample, name).expand(len(sample.pos), 1)
     values = sample.field(name).double()
     check_finite(values, name)
     return values
@@ -208,7 +208,7 @@ def unit_direction(sample: Sample, name: str) -> Tensor:
     return vector / vector.norm()
 
 
-def _condition(sample: Sample, name: str) -> Tensor:
+def condition_value(sample: Sample, name: str) -> Tensor:
     if name not in sample.conditions:
         raise ValueError(
             f"The condition {name} is missing (present: {', '.join(sample.conditions) or 'none'}). "

@@ -1,0 +1,76 @@
+"""``eqops train``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ._arguments import Directions, Table, flag, option
+
+Names = list[str] | None
+
+
+def train(
+    out: Annotated[Path, option("RUN", "The folder to save the run in.")],
+    data: Annotated[
+        list[Path] | None, typer.Argument(metavar="FILES...", help="Files, or folders of them.")
+    ] = None,
+    target: Annotated[
+        Names,
+        option(
+            "NAME[:TYPE]",
+            "An array to predict. One component is a scalar and three a vector, unless TYPE is "
+            "irreps (1e, 3x0e), vtk or voigt (six components) or tensor (nine). Repeatable.",
+        ),
+    ] = None,
+    input: Annotated[
+        Names, option("NAME[:TYPE]", "An array that the model sees. Repeatable.")
+    ] = None,
+    direction: Directions = None,
+    condition: Annotated[
+        Names, option("NAME", "A number per case, from --table or field data. Repeatable.")
+    ] = None,
+    table: Table = None,
+    chiral: Annotated[bool | None, flag("--chiral", "Let mirror images differ.")] = None,
+    model: Annotated[str | None, option("steerable|eqgino", "The model (steerable).")] = None,
+    options: Annotated[
+        Names, option("NAME=VALUE", "A keyword of the model's build. Repeatable.", "--option")
+    ] = None,
+    preset: Annotated[str | None, option("NAME", "Settings for a data set of the paper.")] = None,
+    config: Annotated[Path | None, option("FILE", "Settings in TOML, JSON or YAML.")] = None,
+    init: Annotated[Path | None, option("RUN", "Fine-tune this run.")] = None,
+    steps: Annotated[int | None, option("N", "Steps (50 epochs, within 1,500 to 30,000).")] = None,
+    epochs: Annotated[
+        int | None, option("N", "Passes over the cases, in place of --steps.")
+    ] = None,
+    batch: Annotated[int | None, option("N", "Cases in a step, on each device (1).")] = None,
+    points: Annotated[
+        int | None, option("N", "Points drawn from a large case (50,000); 0 for all.")
+    ] = None,
+    rotate: Annotated[str | None, option("cube|any", "Turn each case at random.")] = None,
+    learning_rate: Annotated[float | None, option("RATE", "The peak learning rate.")] = None,
+    validation: Annotated[
+        float | None, option("SHARE|N", "Cases to hold out (a tenth, from ten cases up).")
+    ] = None,
+    validation_data: Annotated[
+        list[Path] | None, option("PATH", "Hold out these files instead. Repeatable.")
+    ] = None,
+    seed: Annotated[
+        int | None, option("N", "Fixes the weights, the split and the order (0).")
+    ] = None,
+    device: Annotated[str | None, option("auto|cpu|cuda", "Where to train (auto).")] = None,
+    devices: Annotated[int | None, option("N", "Processes on each machine (1).")] = None,
+    nodes: Annotated[int | None, option("N", "Machines (1).")] = None,
+    precision: Annotated[str | None, option("32|bf16-mixed", "Arithmetic (32).")] = None,
+    resume: Annotated[bool, flag("--resume", "Continue the run in --out.")] = False,
+    overwrite: Annotated[bool, flag("--overwrite", "Replace the run in --out.")] = False,
+) -> None:
+    """Train a surrogate on simulation results.
+
+    \b
+    eqops train meshes --target p --target shear --direction flow=1,0,0 --out run
+    """
+    settings = {name: value for name, value in locals().items() if value not in (None, [])}
+    from .. import training
+
+    training.train(**settings)

@@ -1,0 +1,42 @@
+"""Small cases with simple answers, and models small enough to train in a second."""
+
+import numpy as np
+import torch
+from scipy.spatial import ConvexHull
+
+from eqops.data import Sample, write
+
+TINY = {
+    "eqgino": {"size": 6, "width": 16, "radius": 0.6, "depth": 1},
+    "steerable": {"width": 16},
+}
+SETTINGS = {
+    "targets": ["p", "u"],
+    "directions": {"flow": [1, 0, 0]},
+    "model": "eqgino",
+    "options": TINY["eqgino"],
+    "steps": 2,
+}
+
+
+def body(number, points=60):
+    """An ellipsoid whose pressure rises with the radius, and whose velocity is tangent to it."""
+    rng = np.random.default_rng(number)
+    unit = rng.normal(size=(points, 3))
+    unit /= np.linalg.norm(unit, axis=1, keepdims=True)
+    pos = unit * rng.uniform(0.95, 1.05, 3) * [2, 1, 0.7]
+    fields = {"p": 1000 + 50 * (pos**2).sum(1), "u": 30 * ([1, 0, 0] - unit * unit[:, :1])}
+    return Sample.from_triangles(
+        pos, ConvexHull(unit).simplices, fields=fields, name=f"body{number}"
+    )
+
+
+def save(folder, samples, suffix=".npz"):
+    for sample in samples:
+        write(sample, folder / f"{sample.name}{suffix}")
+    return folder
+
+
+def same_weights(a, b):
+    a, b = a.model.state_dict(), b.model.state_dict()
+    return a.keys() == b.keys() and all(torch.equal(a[key], b[key]) for key in a)

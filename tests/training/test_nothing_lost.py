@@ -1,0 +1,193 @@
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import lightning
+import pytest
+import torch
+
+import eqops
+from eqops.data import read, write
+from eqops.training import _storage, train
+from tests.training.bodies import SETTINGS, body, same_weights, save
+from tests.training.stored_runs import FOLDER
+
+# Subsampling, augmentation and validation must all pick up where they stopped.
+LONG = SETTINGS | {"steps": 30, "points": 50, "rotate": "any", "validation": 1}
+
+
+class At(lightning.Callback):
+    def __init__(self, step, action):
+        self.step, self.action = step, action
+
+    def on_train_batch_start(self, trainer, module, *_):
+        if module.step == self.step:
+            self.action(module)
+
+
+def at(step, action):
+    return {"callbacks": [At(step, action)]}
+
+
+def python(*arguments):
+    root = Path(__file__).parents[2]
+    loopback = {
+        "MASTER_ADDR": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    }
+    env = (
+        os.environ
+        | loopback
+        | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "PYTHONPATH": str(root)}
+    )
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return save(tmp_path_factory.mktemp("data"), [body(n) for n in range(4)])
+
+
+@pytest.fixture(scope="module")
+def unbroken(files, tmp_path_factory):
+    run = tmp_path_factory.mktemp("unbroken")
+    train(files, run, **LONG)
+    return run
+
+
+def assert_resumes_exactly(run, unbroken):
+    assert same_weights(train(out=run, resume=True), eqops.load(unbroken))
+    assert (run / "metrics.csv").read_text() == (unbroken / "metrics.csv").read_text()
+    assert sorted(os.listdir(run)) == sorted(os.listdir(unbroken))
+
+
+def test_resuming_after_kill_without_pyvista(files, unbroken, tmp_path):
+    script = f"""
+import os, sys
+sys.modules.update(pyvista=None, vtkmodules=None, meshio=None)
+from tests.training.test_nothing_lost import LONG, at, train
+train({str(files)!r}, {str(tmp_path)!r}, trainer=at(25, lambda _: os.kill(os.getpid(), 9)), **LONG)
+"""
+    done = python("-c", script)
+    assert done.returncode == -signal.SIGKILL, done.stderr
+    assert _storage.read_tensors(tmp_path / _storage.CHECKPOINT)[1]["step"] == 20
+    assert_resumes_exactly(tmp_path, unbroken)
+
+
+@pytest.mark.parametrize("step", [0, 14])
+def test_resuming_after_ctrl_c(step, files, unbroken, tmp_path):
+    handler = signal.getsignal(signal.SIGINT)
+
+    def press(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt, match="--resume"):
+        train(files, tmp_path, trainer=at(step, press), **LONG)
+    assert signal.getsignal(signal.SIGINT) == handler
+    with pytest.raises(ValueError, match="cannot change seed"):
+        train(out=tmp_path, resume=True, seed=1)
+    assert_resumes_exactly(tmp_path, unbroken)
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(files, unbroken, tmp_path, monkeypatch):
+    def write_half(path, content):
+        with open(path, "wb") as file:
+            file.write(content[: len(content) // 2])
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    fill = at(15, lambda _: monkeypatch.setattr(Path, "write_bytes", write_half))
+    with pytest.raises(OSError, match=r"No space left.*safetensors"):
+        train(files, tmp_path, trainer=fill, **LONG)
+    monkeypatch.undo()
+    with pytest.warns(UserWarning, match="not finished.*step 10"):
+        eqops.load(tmp_path)
+    assert_resumes_exactly(tmp_path, unbroken)
+
+
+@pytest.mark.parametrize(("step", "kept"), [(15, 10), (20, 10), (29, 20)])
+def test_divergence_stops_and_keeps_the_last_good_checkpoint(step, kept, files, tmp_path):
+    def spoil(module):
+        list(module.parameters())[-1].data.fill_(torch.nan)
+
+    with pytest.raises(FloatingPointError, match=f"diverged.*from step {kept}"):
+        train(files, tmp_path, trainer=at(step, spoil), **SETTINGS | {"steps": 30})
+    with pytest.warns(UserWarning, match="not finished"):
+        assert eqops.load(tmp_path)(body(0))["p"].isfinite().all()
+
+
+def test_resuming_refuses_changed_data(tmp_path):
+    files = save(tmp_path / "data", [body(0), body(1)])
+    with pytest.raises(ZeroDivisionError):
+        train(files, tmp_path / "run", trainer=at(1, lambda _: 1 / 0), **SETTINGS)
+    write(replace(body(2), name="body1"), files / "body1.npz", overwrite=True)
+    with pytest.raises(ValueError, match=r"changed.*body1"):
+        train(out=tmp_path / "run", resume=True)
+
+
+def test_a_run_is_replaced_only_on_request_and_by_good_input(files, unbroken, tmp_path):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    (run / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match="--overwrite"):
+        train(files, run, **SETTINGS)
+    with pytest.raises(ValueError, match="no array"):
+        train(files, run, overwrite=True, **SETTINGS | {"targets": ["q"]})
+    assert same_weights(train(files, run, resume=True, **LONG), eqops.load(unbroken))
+    assert not same_weights(train(files, run, overwrite=True, **SETTINGS), eqops.load(unbroken))
+    assert (run / "notes.txt").read_text() == "mine"
+
+
+def test_two_processes_match_one_and_only_the_first_writes(files, tmp_path):
+    from tests.training.two_processes import record
+
+    done = python("-m", "tests.training.two_processes", files, tmp_path)
+    assert done.returncode == 0, done.stderr
+    first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
+    alone = record(files, tmp_path / "alone", batch=2)
+    torch.testing.assert_close(first["gradients"], alone["gradients"], rtol=1e-4, atol=1e-6)
+    torch.testing.assert_close(second["gradients"], first["gradients"])
+    assert first["validation"] == pytest.approx(alone["validation"], rel=1e-3)
+    assert first["written"] == alone["written"] != []
+    assert second["written"] == []
+
+
+@pytest.mark.parametrize("model", ["eqgino", "steerable"])
+def test_stored_runs_of_every_format_predict_as_they_did(model):
+    for version in range(1, _storage.FORMAT + 1):
+        run = FOLDER / f"format-{version}-{model}"
+        expected = read(run / "expected.npz")
+        torch.testing.assert_close(eqops.load(run)(expected), expected.fields, rtol=1e-5, atol=1e-2)
+
+
+def test_newer_and_damaged_runs_are_refused(unbroken, tmp_path):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    (run / "model.safetensors").write_bytes((run / "model.safetensors").read_bytes()[:-9])
+    with pytest.raises(ValueError, match=r"model\.safetensors is damaged"):
+        eqops.load(run)
+    (run / "run.json").write_text(json.dumps({"format": 99, "eqops": "7.0"}))
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
+        eqops.load(run)
+    with pytest.raises(FileNotFoundError, match="not a run"):
+        eqops.load(tmp_path)
+
+
+def test_a_core_install_predicts_and_says_what_training_needs(files, unbroken, tmp_path):
+    script = f"""
+import sys
+extras = "lightning pyvista vtkmodules meshio matplotlib pandas skfem yaml hypothesis"
+sys.modules.update(dict.fromkeys(extras.split()))
+from eqops.cli import main
+assert "torch" not in sys.modules
+import eqops
+print(eqops.load({str(unbroken)!r})({str(files / "body0.npz")!r})["u"].shape)
+main(["train", {str(files)!r}, "--target", "p", "--out", {str(tmp_path)!r}])
+"""
+    done = python("-c", script)
+    assert "[60, 3]" in done.stdout, done.stderr
+    assert done.returncode == 2 and "[train]" in done.stderr and "Traceback" not in done.stderr
