@@ -8,9 +8,7 @@ Surface = Callable[[np.ndarray], np.ndarray]
 """A smooth, orientation-keeping map from ``(N, 3)`` unit vectors to points of a closed surface."""
 
 
-def surface_velocity(
-    surface: Surface, flow: np.ndarray, at: np.ndarray, panels: int = 48
-) -> np.ndarray:
+def surface_velocity(surface: Surface, flow: np.ndarray, at: np.ndarray, panels: int) -> np.ndarray:
     r"""Return the velocity at ``surface(at)`` in a stream whose velocity far away is ``flow``.
 
     The body is cut along meridians and parallels into ``panels`` by ``panels`` curved panels, each

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from ._sample import Sample
 
 VERSION = 1  # raise it whenever a case would come out differently, so that old files go unused
 BODY_POINTS = 1000
+SIMPLE_PANELS, HARD_PANELS = 40, 64  # along a meridian, and round a parallel
 FORCE = 1000.0  # newtons
 
 
@@ -72,7 +74,7 @@ def _flow_case(rng: np.random.Generator, name: str, hard: bool) -> Sample:
     body = random_body(rng, hard)
     flow = _direction_near(rng, np.array([1.0, 0, 0]), degrees=35)
     unit, triangles = sphere_mesh(BODY_POINTS)
-    velocity = surface_velocity(body, flow, unit, panels=64 if hard else 40)
+    velocity = surface_velocity(body, flow, unit, HARD_PANELS if hard else SIMPLE_PANELS)
     fields = {"pressure": 1 - (velocity**2).sum(1), "velocity": velocity}
     return Sample.from_triangles(
         body(unit), triangles, fields=fields, directions={"flow": flow}, name=name
@@ -124,10 +126,15 @@ def _generate(
         if not cache:
             return make(rng, name)
         path = _cache_folder() / f"problems_v{VERSION}" / f"seed_{seed}" / f"{name}.npz"
-        if path.exists():
+        with suppress(ValueError):  # a missing or damaged file is made again
             return read(path)
         sample = make(rng, name)
-        write(sample, path, overwrite=True)
+        try:
+            write(sample, path, overwrite=True)
+        except OSError as error:
+            raise OSError(
+                f"{path} cannot be written ({error}). Set EQOPS_CACHE to a folder that can be."
+            ) from error
         return sample
 
     return [case(number) for number in (numbers if isinstance(cases, Iterable) else range(cases))]

@@ -1,0 +1,1 @@
+"""Errors of trained models, and checks of the problems that they are trained on."""

@@ -1,0 +1,1 @@
+"""Models to compare with. They are not part of the installed package."""
