@@ -15,7 +15,7 @@ class Sequential(nn.Module):
     includes e3nn's. A module with neither and no parameters, such as ``torch.nn.Tanh``, may follow
     a layer that returns only scalars. The chain is exact under the group that its layers share.
 
-    Keywords of a call, such as ``conditions=`` or ``graph=``, go to the layers that name them.
+    Keywords of a call, such as ``conditions=`` or ``pos=``, go to the layers that name them.
 
     Parameters
     ----------
@@ -58,7 +58,8 @@ class Sequential(nn.Module):
             if not any(name in taken for taken in self._keywords):
                 raise TypeError(f"No layer takes {name}=. Leave it out, or add a layer that does.")
         for layer, taken in zip(self.layers, self._keywords, strict=True):
-            x = layer(x, **{name: keywords[name] for name in taken if name in keywords})
+            given = {name: keywords[name] for name in taken if name in keywords}
+            x = layer(features=x, **given) if "features" in taken else layer(x, **given)
         return x
 
     def __getitem__(self, index: int) -> nn.Module:
@@ -82,6 +83,8 @@ def _irreps(layer: nn.Module, index: int, given: Irreps | None) -> tuple[Irreps,
 
 
 def _keywords(layer: nn.Module) -> list[str]:
+    """What a layer takes by name. That includes its ``features`` unless they come first."""
     if isinstance(layer, Sequential):
-        return sorted({name for taken in layer._keywords for name in taken})
-    return list(signature(layer.forward).parameters)[1:]
+        return sorted({name for taken in layer._keywords for name in taken} - {"features"})
+    names = list(signature(layer.forward).parameters)
+    return names if "features" in names[1:] else names[1:]
