@@ -25,8 +25,9 @@ def _seeded():
 
 
 @pytest.fixture(autouse=True)
-def _examples_write_to_scratch(request):
+def _examples_run_in_scratch(request, doctest_namespace):
     if isinstance(request.node, pytest.DoctestItem):
+        doctest_namespace["torch"] = torch
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
 
 
