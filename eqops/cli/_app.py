@@ -1,5 +1,7 @@
 """The ``eqops`` program."""
 
+import atexit
+import gc
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -36,4 +38,8 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, by default from ``sys.argv``, and exit."""
+    if arguments is None:
+        # Importing PyTorch makes a million lasting objects, which the collector need not revisit.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     app(arguments, prog_name="eqops")

@@ -16,6 +16,7 @@ from torch import Tensor
 from .. import data
 from ..data import Sample
 from ._fields import split_type
+from ._schema import condition_value, point_values
 
 Source = str | os.PathLike[str] | Sample
 Sources = Source | Iterable[Source]
@@ -108,11 +109,15 @@ def is_per_case(direction: Any) -> bool:
     return isinstance(direction, str) and direction.startswith("@")
 
 
-def fingerprint(sample: Sample, names: Iterable[str]) -> str:
-    """A checksum of a case's points and of the arrays ``names``."""
+def fingerprint(sample: Sample, settings: Mapping[str, Any]) -> str:
+    """A checksum of a case's points, and of what the ``settings`` of a run take from it."""
+    arrays = (split_type(spec)[0] for spec in (*settings["targets"], *settings["inputs"]))
+    parts = [sample.pos, *(point_values(sample, name) for name in arrays)]
+    parts += [condition_value(sample, name) for name in settings["conditions"]]
+    parts += [sample.directions[split_type(spec)[0]] for spec in settings["directions"]]
     checksum = 0
-    for x in [sample.pos, *(sample.field(name) for name in names)]:
-        checksum = zlib.crc32(x.double().contiguous().numpy(force=True).data, checksum)
+    for x in parts:
+        checksum = zlib.crc32(x.contiguous().numpy(force=True).data, checksum)
     return f"{checksum:08x}"
 
 

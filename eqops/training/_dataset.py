@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,9 +85,8 @@ class TrainingData:
                 sample = self._inspect(case, problems, widths)
                 if problems.lines:
                     continue
-                trimmed = self.cache.get(case, lambda s=sample: self._trim(s))  # type: ignore[misc]
-                targets = self.arrays[: len(self.config.targets)]
-                self.fingerprints[split][case.name] = fingerprint(trimmed, targets)
+                trimmed = self.cache.get(case, partial(self._trim, sample))
+                self.fingerprints[split][case.name] = fingerprint(trimmed, vars(self.config))
                 clouds += [case] * (sample.normals is None)
                 for name, value in sample.conditions.items():
                     numbers[name].add(f"{value:.3g}")
@@ -152,8 +152,7 @@ class Draws(torch.utils.data.Dataset[list[tuple[int | None, Example]]]):
         index = int(np.random.default_rng([config.seed, _ORDER, epoch]).permutation(count)[place])
         sample = whole = self.data.sample(self.data.train[index])
         rng = np.random.default_rng([config.seed, _DRAW, draw])
-        if 0 < config.points < len(sample.pos):
-            sample = _subsample(sample, config.points, rng)
+        sample = subsample(sample, config.points, rng)
         if config.rotate == "cube":
             sample = self.schema.transform(sample, cube_rotations()[rng.integers(24)])
         elif config.rotate == "any":
@@ -162,7 +161,10 @@ class Draws(torch.utils.data.Dataset[list[tuple[int | None, Example]]]):
         return index if sample is whole else None, self.schema.encode(sample)
 
 
-def _subsample(sample: Sample, count: int, rng: np.random.Generator) -> Sample:
+def subsample(sample: Sample, count: int, rng: np.random.Generator) -> Sample:
+    """At most ``count`` random points, or all if it is 0, with the same total weight on average."""
+    if not 0 < count < len(sample.pos):
+        return sample
     kept = torch.from_numpy(np.sort(rng.choice(len(sample.pos), count, replace=False)))
     return replace(
         sample,

@@ -109,7 +109,6 @@ def evaluate(
     if rotate not in (None, "cube", "any"):
         raise ValueError(f"rotate is {rotate!r}, but must be cube or any.")
     generator = torch.Generator().manual_seed(seed)
-    names = [field.name for field in surrogate.schema.targets]
     splits = {mark: split for split, cases in surrogate.cases.items() for mark in cases.values()}
     problems, results = Problems(), []
     for case in progress(surrogate.find(sources, table), "Evaluating"):
@@ -125,7 +124,8 @@ def evaluate(
             else:
                 errors = _errors(surrogate, sample)
             surrogate.check_range(sample)
-            results.append(CaseErrors(case.name, splits.get(fingerprint(sample, names)), errors))
+            seen = splits.get(fingerprint(sample, surrogate.settings))
+            results.append(CaseErrors(case.name, seen, errors))
             if pictures:
                 _draw(surrogate, sample, Path(pictures), case.name)
     problems.check()

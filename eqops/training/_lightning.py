@@ -64,7 +64,7 @@ class SurrogateModule(lightning.LightningModule):
 
     def training_step(self, batch: Any, _: int) -> Tensor:
         losses = [
-            target_loss(self.network(geometry, example), example.targets, self.config.loss)
+            target_loss(self.network(example, geometry), example.targets, self.config.loss)
             for geometry, example in batch
         ]
         loss = torch.stack(losses).mean()
@@ -111,8 +111,8 @@ class RunWriter(lightning.Callback):
     It acts just before an update, when the weights have shown that they give a finite loss.
     """
 
-    def __init__(self, folder: Path, module: SurrogateModule) -> None:
-        self.folder, self.module = folder, module
+    def __init__(self, folder: Path, module: SurrogateModule, overwrite: bool) -> None:
+        self.folder, self.module, self.overwrite = folder, module, overwrite
         self.history: list[dict[str, float]] = []
         self.resumed = False
         self.saved_step, self.saved_at = 0, time.monotonic()
@@ -141,10 +141,9 @@ class RunWriter(lightning.Callback):
         )
         if trainer.is_global_zero:
             if not self.resumed:
-                self.folder.mkdir(parents=True, exist_ok=True)
-                for name in _storage.RUN_FILES:
-                    (self.folder / name).unlink(missing_ok=True)
-                _storage.write_description(self.folder, module.surrogate.describe())
+                _storage.start_run(self.folder, module.surrogate.describe(), self.overwrite)
+            for remnant in self.folder.glob(".*.partial"):  # of a process killed while saving
+                remnant.unlink()
             self._save_checkpoint()  # its presence marks the run as unfinished
 
     def on_before_optimizer_step(self, trainer: lightning.Trainer, *_: Any) -> None:

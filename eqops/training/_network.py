@@ -33,25 +33,31 @@ class Network(nn.Module):
         self.model = _model_class(name).build(irreps_in, schema.irreps_out, **keywords)
 
     def prepare(self, example: Example) -> Any:
+        return self.model.prepare(example.pos, **self._geometry(example))
+
+    def forward(self, example: Example, prepared: Any = None) -> Tensor:
+        features = example.features
+        if self.name == "eqgino":
+            ones = torch.ones_like(example.pos[:, :1], dtype=self.dtype)
+            features = ones if features is None else torch.cat([ones, features], 1)
+        if prepared is not None:
+            return self.model(prepared, features, conditions=example.conditions)
+        # Given the points themselves, a model can work through a large case in pieces.
+        geometry = self._geometry(example)
+        return self.model(example.pos, features, conditions=example.conditions, **geometry)
+
+    def _geometry(self, example: Example) -> dict[str, Tensor | None]:
         uses_normals = self.options.get("normals", False)
         if uses_normals and example.normals is None:
             raise ValueError(
                 "This run was trained with surface normals, but the case is a bare point cloud. "
                 "Pass a mesh with faces or cells, or train with --option normals=false."
             )
-        return self.model.prepare(
-            example.pos,
-            directions=example.directions,
-            weights=example.weights if self.weighted else None,
-            normals=example.normals if uses_normals else None,
-        )
-
-    def forward(self, geometry: Any, example: Example) -> Tensor:
-        features = example.features
-        if self.name == "eqgino":
-            ones = torch.ones_like(example.pos[:, :1], dtype=self.dtype)
-            features = ones if features is None else torch.cat([ones, features], 1)
-        return self.model(geometry, features, conditions=example.conditions)
+        return {
+            "directions": example.directions,
+            "weights": example.weights if self.weighted else None,
+            "normals": example.normals if uses_normals else None,
+        }
 
     @property
     def dtype(self) -> torch.dtype:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 
 from ..data import Sample
-from ._schema import Schema, unit_direction
+from ._schema import Schema, point_values, unit_direction
 
 Ranges = Mapping[str, list[float]]
 
@@ -15,6 +15,8 @@ _ALLOWED = {
         lambda low, high: (low - (slack := 0.1 * (high - low) + 1e-6 * abs(high)), high + slack),
         "Check its unit.",
     ),
+    "magnitude": (lambda low, high: (low / 3, high * 3), "Check its unit."),
+    "share": (lambda low, high: (low - 0.25, high + 0.25), "Surfaces and volumes do not mix."),
     "spread": (lambda low, high: (low - 0.15, high + 0.15), "Check that direction."),
     "skewness": (lambda low, high: (low - 0.3, high + 0.3), "Check the sign of that direction."),
     "cosine": (lambda low, high: (low - 0.1, high + 0.1), "Check those directions."),
@@ -26,7 +28,7 @@ _ALLOWED = {
 
 
 class OutOfRangeWarning(UserWarning):
-    """A case differs from all training cases in size, conditions or direction."""
+    """A case differs from all training cases in size, conditions, inputs or direction."""
 
 
 def measure(sample: Sample, schema: Schema, *, tilt: bool) -> dict[str, float]:
@@ -36,6 +38,11 @@ def measure(sample: Sample, schema: Schema, *, tilt: bool) -> dict[str, float]:
     size = (share @ offsets.square().sum(1)).sqrt()
     found = {"size (root mean square radius)": size.item()}
     found |= {f"condition {f.name}": sample.conditions[f.name] for f in schema.conditions}
+    for field in schema.inputs:
+        magnitude = point_values(sample, field.name).square().mean().sqrt()
+        found[f"magnitude of {field.name}"] = magnitude.item()
+    if sample.normals is not None:
+        found["share of points on the boundary"] = sample.normals.any(1).double().mean().item()
     axes = {field.name: unit_direction(sample, field.name) for field in schema.directions}
     for name, axis in axes.items():
         along = offsets @ axis / size
@@ -64,7 +71,7 @@ def departures(found: Mapping[str, float], ranges: Ranges) -> Iterator[str]:
     for label, (low, high) in ranges.items():
         widen, remedy = _ALLOWED[label.split()[0]]
         least, most = widen(low, high)
-        if not least <= found[label] <= most:
+        if label in found and not least <= found[label] <= most:
             yield (
                 f"the {label} is {found[label]:.4g}, outside the training range "
                 f"{low:.4g} to {high:.4g}. {remedy}"

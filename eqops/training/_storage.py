@@ -21,6 +21,29 @@ CURVE = "loss.png"
 RUN_FILES = (WEIGHTS, CHECKPOINT, METRICS, CURVE, DESCRIPTION)
 
 
+def is_finished(folder: Path) -> bool:
+    return (folder / WEIGHTS).exists() and not (folder / CHECKPOINT).exists()
+
+
+def check_free(folder: Path, overwrite: bool) -> None:
+    if folder.is_file():
+        raise FileExistsError(f"{folder} is a file, but a run is a folder. Choose another --out.")
+    taken = [name for name in RUN_FILES if (folder / name).exists()]
+    if taken and not overwrite:
+        raise FileExistsError(
+            f"{folder} already holds {', '.join(taken)}. Choose another --out, continue the run "
+            "with --resume, or replace it with --overwrite."
+        )
+
+
+def start_run(folder: Path, description: Mapping[str, Any], overwrite: bool) -> None:
+    check_free(folder, overwrite)
+    for name in RUN_FILES:
+        (folder / name).unlink(missing_ok=True)
+    text = json.dumps({"format": FORMAT, **description}, indent=2) + "\n"
+    write_bytes(folder / DESCRIPTION, text.encode())
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     try:
         with replacing(path, overwrite=True) as partial:
@@ -50,11 +73,6 @@ def write_metrics(path: Path, rows: Sequence[Mapping[str, float]]) -> None:
     writer.writeheader()
     writer.writerows(rows)
     write_bytes(path, text.getvalue().encode())
-
-
-def write_description(folder: Path, description: Mapping[str, Any]) -> None:
-    text = json.dumps({"format": FORMAT, **description}, indent=2) + "\n"
-    write_bytes(folder / DESCRIPTION, text.encode())
 
 
 def read_description(folder: Path) -> dict[str, Any]:

@@ -174,7 +174,7 @@ class Surrogate:
         example = tree_map_only(Tensor, lambda x: x.to(self.network.device), example)
         tracked = any(isinstance(x, Tensor) and x.requires_grad for x in example)
         with torch.set_grad_enabled(tracked and torch.is_grad_enabled()):
-            output = self.network(self.network.prepare(example), example)
+            output = self.network(example)
         check_finite(output, "The prediction")
         return self.schema.decode(output.to(sample.pos.device))
 
@@ -223,7 +223,7 @@ def load(run: str | os.PathLike[str], device: str | torch.device = "cpu") -> Sur
         surrogate.model.load_state_dict(weights)
     except (KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"{folder} is damaged ({error!r}). Copy the run again.") from error
-    if (folder / _storage.CHECKPOINT).exists():
+    if not _storage.is_finished(folder):
         warnings.warn(
             f"{folder} has not finished training. Using its weights from step {notes['step']}.",
             stacklevel=2,

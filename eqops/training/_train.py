@@ -10,6 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from .._extras import require
@@ -17,7 +18,7 @@ from ..data import Sample, read_cases
 from . import _storage
 from ._cases import Problems, Sources, listed
 from ._config import Config, read_settings
-from ._dataset import TrainingData
+from ._dataset import TrainingData, subsample
 from ._fields import split_type
 from ._network import Network, choose_options
 from ._presets import ASSUMED, PRESETS
@@ -29,7 +30,8 @@ from ._surrogate import Surrogate, load
 log = logging.getLogger("eqops")
 
 _FIXED_BY_WEIGHTS = ("targets", "inputs", "conditions", "chiral", "weighted", "model", "options")
-_FREE_ON_RESUME = ("data", "validation_data", "device", "workers", "cache_gb", "checkpoint_seconds")
+_FREE_ON_RESUME = {"data", "validation_data", "table"}  # checksums guard what is in them
+_FREE_ON_RESUME |= {"device", "workers", "cache_gb", "checkpoint_seconds"}
 _CASES_TO_FIT = 256
 
 
@@ -70,10 +72,10 @@ def train(
     if paths := [item for item in items if not isinstance(item, Sample)]:
         settings["data"] = paths
     layers = [_preset(preset), read_settings(config) if config else {}, settings]
-    resuming = resume and (folder / _storage.DESCRIPTION).exists()
+    resuming = resume and ((folder / _storage.DESCRIPTION).exists() or not (items or config))
     stored = _storage.read_description(folder) if resuming else None
     chosen = _resumed_config(stored, layers) if stored else _new_config(layers, folder)
-    if resuming and _is_finished(folder):
+    if resuming and _storage.is_finished(folder):
         log.info("%s has already finished training.", folder)
         return load(folder)
 
@@ -86,13 +88,13 @@ def train(
         if not runner.is_global_zero:
             log.setLevel(logging.WARNING)
         elif not resuming:
-            _check_folder(folder, overwrite)
+            _storage.check_free(folder, overwrite)
         cases = TrainingData(chosen, [item for item in items if isinstance(item, Sample)])
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(chosen.seed)
             surrogate = _resumed_surrogate(stored, cases) if stored else _new_surrogate(cases)
         module = SurrogateModule(surrogate, cases, _step_count(chosen, len(cases.train)))
-        writer = RunWriter(folder, module)
+        writer = RunWriter(folder, module, overwrite)
         if resuming:
             writer.restore()
         _announce(surrogate, cases, module.start, module.steps)
@@ -160,21 +162,6 @@ def _check_same(config: Config, earlier: Config, keys: Any, action: str) -> None
         raise ValueError(f"{action} cannot change {'; '.join(changed)}. Leave that setting out.")
 
 
-def _is_finished(folder: Path) -> bool:
-    return (folder / _storage.WEIGHTS).exists() and not (folder / _storage.CHECKPOINT).exists()
-
-
-def _check_folder(folder: Path, overwrite: bool) -> None:
-    if folder.is_file():
-        raise FileExistsError(f"{folder} is a file, but a run is a folder. Choose another --out.")
-    taken = [name for name in _storage.RUN_FILES if (folder / name).exists()]
-    if taken and not overwrite:
-        raise FileExistsError(
-            f"{folder} already holds {', '.join(taken)}. Choose another --out, continue the run "
-            "with --resume, or replace it with --overwrite."
-        )
-
-
 def _new_surrogate(data: TrainingData) -> Surrogate:
     config = data.config
     some = data.train[:: math.ceil(len(data.train) / _CASES_TO_FIT)]
@@ -204,10 +191,10 @@ def _new_surrogate(data: TrainingData) -> Surrogate:
     for number, case in enumerate(progress([*data.train, *data.validation], "Checking")):
         with problems.of(case), torch.no_grad():
             sample = data.sample(case)
-            example = schema.encode(sample)
+            example = schema.encode(subsample(sample, config.points, np.random.default_rng(0)))
             geometry = network.prepare(example)
             if number == 0:
-                network(geometry, example)
+                network(example, geometry)
             if number < len(data.train):
                 measures.append(measure(sample, schema, tilt=tilt))
     problems.check()
