@@ -32,7 +32,9 @@ def check_points(pos: Tensor, name: str = "pos") -> None:
 
 
 def check_width(x: Tensor, irreps: Irreps, name: str = "features") -> None:
-    """Require that the last axis of ``x`` holds ``irreps``."""
+    """Require that the last axis of ``x`` holds ``irreps``. Compiled graphs leave this out."""
+    if torch.compiler.is_compiling():  # tracing an Irreps fails, since Irrep.__len__ raises
+        return
     if x.ndim == 0 or x.shape[-1] != irreps.dim:
         raise ValueError(
             f"{name} has shape {tuple(x.shape)}, but irreps {irreps} need a last axis of width "
@@ -73,3 +75,15 @@ def shape_index(batch: Tensor | None, pos: Tensor, name: str = "batch") -> tuple
             f"of the {pos.shape[0]} points the number of its shape, an integer from 0."
         )
     return batch.long(), int(batch.max()) + 1
+
+
+def query_index(query: Tensor, query_batch: Tensor | None, shapes: int) -> Tensor:
+    """Check the query points, and return each one's shape number."""
+    check_points(query, "query")
+    index, named = shape_index(query_batch, query, "query_batch")
+    if named > shapes or (shapes > 1 and query_batch is None):
+        raise ValueError(
+            f"The batch holds {shapes} shapes, so query_batch must give each query point a "
+            f"number from 0 to {shapes - 1}."
+        )
+    return index

@@ -6,6 +6,8 @@ from torch import Tensor, nn
 
 from .._checks import check_width
 
+_VECTOR = Irreps("1o")
+
 
 class Frame(nn.Module):
     """The axes ``e1 = unit(a)``, ``e2 = unit(e1 x b)`` and ``e3 = e1 x e2``, and their parities."""
@@ -22,8 +24,8 @@ class Frame(nn.Module):
         self.irreps_out = Irreps([(1, (1, parity)) for parity in (a, a * b, b)])
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        check_width(first, self.irreps_out[:1], "first")
-        check_width(second, self.irreps_out[2:], "second")
+        check_width(first, _VECTOR, "first")
+        check_width(second, _VECTOR, "second")
         e1, second = torch.broadcast_tensors(self._unit(first), self._rescale(second))
         e2 = self._unit(torch.linalg.cross(e1, second))
         return torch.stack([e1, e2, torch.linalg.cross(e1, e2)], -2)

@@ -5,7 +5,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
-from ..groups import irrep_matrix, join_irreps, split_irreps
+from ..groups import irrep_matrix
 from ..nn import Constant
 from ._frames import Frame, SmoothFrame
 from ._harmonics import harmonic_tensors
@@ -68,29 +68,24 @@ class LocalFrameHead(nn.Module):
         self.irreps_in = Irreps([(1, (0, parities[i])) for i in kept]).simplify()
         self.register_buffer("kept", torch.tensor(kept), persistent=False)
         self._degrees = [irrep.l for _, irrep in self.irreps_out]
-        self._width = len(parities)
+        self._widths = [copies * irrep.dim for copies, irrep in self.irreps_out]
         self.tensors = nn.ModuleList(Constant(harmonic_tensors(l)) for l in self._degrees)
 
     def forward(self, coefficients: Tensor, first: Tensor, second: Tensor) -> Tensor:
         check_width(coefficients, self.irreps_in, "coefficients")
-        if coefficients.shape[-1] < self._width:
-            zeros = coefficients.new_zeros(*coefficients.shape[:-1], self._width)
+        if coefficients.shape[-1] < sum(self._widths):
+            zeros = coefficients.new_zeros(*coefficients.shape[:-1], sum(self._widths))
             coefficients = zeros.index_copy(-1, self.kept, coefficients)
         axes = self.frame(first, second).to(coefficients.dtype)
-        blocks = split_irreps(coefficients, self.irreps_out)
-        return join_irreps(
-            [
-                _turn(block, axes, l, tensors.value) if l else block
-                for block, l, tensors in zip(blocks, self._degrees, self.tensors, strict=True)
-            ]
-        )
+        blocks = zip(coefficients.split(self._widths, -1), self._degrees, self.tensors, strict=True)
+        return torch.cat([_turn(c, axes, l, t.value) if l else c for c, l, t in blocks], -1)
 
 
 def _turn(block: Tensor, axes: Tensor, l: int, tensors: Tensor) -> Tensor:
     """Carry each Cartesian index out of the frame. That stays smooth as axes shrink to zero."""
     e1, e2, e3 = axes[..., None, None, :, :].unbind(-2)
-    cartesian = block @ tensors
+    cartesian = block.unflatten(-1, (-1, 2 * l + 1)) @ tensors
     for _ in range(l):
         c1, c2, c3 = cartesian.unflatten(-1, (3, -1, 1)).unbind(-3)
         cartesian = (c1 * e1 + c2 * e2 + c3 * e3).flatten(-2)
-    return cartesian @ tensors.T
+    return (cartesian @ tensors.T).flatten(-2)

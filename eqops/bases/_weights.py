@@ -19,7 +19,8 @@ def estimate_weights(
 
     with :math:`h_i` the distance to the 16th neighbour. Points at one place share its weight.
     The result is invariant under E(3) and reordering, also where neighbours tie, as on a regular
-    grid. It is too large at a boundary, and carries no gradient. Prefer a mesh's own weights.
+    grid. There it is within 20% of the cell. It is too large at a boundary, and carries no
+    gradient. Prefer a mesh's own weights.
 
     Parameters
     ----------

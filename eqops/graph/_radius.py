@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._checks import check_points, shape_index
+from .._checks import check_points, query_index, shape_index
 from .._extras import require
 from ._backend import Backend, uses_pyg
 
@@ -69,14 +69,7 @@ def _separate_shapes(
     batch, shapes = shape_index(batch, pos)
     clouds = [(pos.detach().double(), batch)]
     if query is not None:
-        check_points(query, "query")
-        index, named = shape_index(query_batch, query, "query_batch")
-        if named > shapes or (shapes > 1 and query_batch is None):
-            raise ValueError(
-                f"pos holds {shapes} shapes, so query_batch must give each query a shape number "
-                f"below {shapes}."
-            )
-        clouds.append((query.detach().double(), index))
+        clouds.append((query.detach().double(), query_index(query, query_batch, shapes)))
     elif query_batch is not None:
         raise ValueError("query_batch was given without query. Pass both, or neither.")
     if shapes == 1:

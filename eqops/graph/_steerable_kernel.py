@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from .._checks import check_finite, check_rows, check_width
 from ..bases import RadialBasis, SolidHarmonics
-from ..nn import Constant
+from ..nn import Constant, irrep_columns
 from ._kernel_table import recomputed
 from ._neighbourhoods import Block, Neighbourhoods
 
@@ -215,11 +215,4 @@ def _coupling(paths: list[tuple[Irrep, int, Irrep]], lmax: int) -> Tensor:
 
 def _by_component(irreps: Irreps, kinds: list[Irrep]) -> Tensor:
     """The columns of each of ``kinds`` in turn, ordered by component and then by copy."""
-    columns = torch.arange(irreps.dim)
-    blocks = [
-        (irrep, columns[part]) for (_, irrep), part in zip(irreps, irreps.slices(), strict=True)
-    ]
-    merged = [torch.cat([block for irrep, block in blocks if irrep == kind]) for kind in kinds]
-    return torch.cat(
-        [x.view(-1, kind.dim).T.flatten() for x, kind in zip(merged, kinds, strict=True)]
-    )
+    return torch.cat([irrep_columns(irreps, kind).T.flatten() for kind in kinds])

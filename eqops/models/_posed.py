@@ -9,7 +9,7 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._checks import check_points, check_rows, check_width, shape_index
+from .._checks import check_points, check_rows, check_width, query_index, shape_index
 from ..bases import Pose, pose
 from ..groups import irrep_matrix, wigner_d
 
@@ -92,7 +92,7 @@ class Posed(nn.Module):
         """Find the pose, and run the model's own ``prepare`` in it if there is one."""
         found = pose(pos, weights=weights, directions=directions, batch=batch)
         shapes = shape_index(batch, pos)[0]
-        query_shapes = _query_shapes(query, query_batch, len(found.axes), shapes)
+        query_shapes = shapes if query is None else query_index(query, query_batch, len(found.axes))
         if normals is not None:
             check_points(normals, "normals")
             check_rows(normals, len(pos), "normals")
@@ -229,21 +229,6 @@ def _turn(x: Tensor, copies: list[int], matrices: tuple[Tensor, ...], shapes: Te
             matrix = matrix[0] if matrix.shape[0] == 1 else matrix[shapes]
             turned.append((block.unflatten(-1, (n, matrix.shape[-1])) @ matrix).flatten(-2))
     return torch.cat(turned, -1)
-
-
-def _query_shapes(
-    query: Tensor | None, query_batch: Tensor | None, count: int, otherwise: Tensor
-) -> Tensor:
-    if query is None:
-        return otherwise
-    check_points(query, "query")
-    index, named = shape_index(query_batch, query, "query_batch")
-    if named > count or (count > 1 and query_batch is None):
-        raise ValueError(
-            f"pos holds {count} shapes, so query_batch must give each query a shape number below "
-            f"{count}."
-        )
-    return index
 
 
 def _check_axes_are_fixed(found: Pose, pos: Tensor, shapes: Tensor) -> None:

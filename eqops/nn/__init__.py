@@ -2,6 +2,7 @@
 
 from .._constant import Constant
 from ._conditioning import Conditioning
+from ._copies import irrep_columns
 from ._gate import Gate
 from ._linear import Linear
 from ._mlp import MLP
@@ -9,4 +10,14 @@ from ._norm import Norm
 from ._quadratic import Quadratic
 from ._sequential import Sequential
 
-__all__ = ["MLP", "Conditioning", "Constant", "Gate", "Linear", "Norm", "Quadratic", "Sequential"]
+__all__ = [
+    "MLP",
+    "Conditioning",
+    "Constant",
+    "Gate",
+    "Linear",
+    "Norm",
+    "Quadratic",
+    "Sequential",
+    "irrep_columns",
+]

@@ -5,7 +5,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_rows, check_width
-from ._copies import copy_of_column, scalar_columns, spread
+from ._copies import copy_of_column, irrep_columns, spread
 from ._mlp import MLP
 
 
@@ -42,7 +42,7 @@ class Conditioning(nn.Module):
         super().__init__()
         self.irreps_in = self.irreps_out = Irreps(irreps)
         self.register_buffer("copy", copy_of_column(self.irreps_in), persistent=False)
-        self.register_buffer("scalars", scalar_columns(self.irreps_in), persistent=False)
+        self.register_buffer("scalars", irrep_columns(irreps, "0e")[:, 0], persistent=False)
         self._outputs = [self.irreps_in.num_irreps, len(self.scalars)]
         self.network = MLP([conditions, hidden, sum(self._outputs)])
         with torch.no_grad():  # start near the identity

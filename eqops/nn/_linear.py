@@ -5,10 +5,11 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
-from ._copies import scalar_columns, spread
+from .._dense import join_rows, linear, row_blocks
+from ._copies import irrep_columns, spread
 
-# Up to this many multiplications for each value read or written, one product with a matrix that
-# is mostly zeros beats splitting, transposing and joining the blocks.
+# Up to this many multiplications by zero for each value read or written, one product with the
+# whole matrix beats splitting, transposing and joining the blocks.
 _DENSE_LIMIT = 64
 
 
@@ -36,6 +37,7 @@ class Linear(nn.Module):
     ValueError: No path leads from 2x0e+1x1o to the output 1e...
     """
 
+    entries: Tensor
     scalars: Tensor
 
     def __init__(
@@ -46,35 +48,41 @@ class Linear(nn.Module):
         if not self.irreps_out.dim:
             raise ValueError("irreps_out is empty. Ask for at least one irrep.")
         self._blocks_in, self._blocks_out = _blocks(self.irreps_in), _blocks(self.irreps_out)
+        self._shape = n_out, n_in = self.irreps_out.dim, self.irreps_in.dim
+        self._dims = {name: dim for name, _, dim in self._blocks_out}
         self.weights = nn.ParameterDict()
-        for name in dict.fromkeys(name for name, _, _ in self._blocks_out):
-            fan_in, fan_out = _copies(self._blocks_in, name), _copies(self._blocks_out, name)
-            if not fan_in:
+        entries = []
+        for name in self._dims:
+            rows, columns = irrep_columns(irreps_out, name), irrep_columns(irreps_in, name)
+            if not len(columns):
                 raise ValueError(
                     f"No path leads from {self.irreps_in} to the output {name}: a linear map only "
                     f"mixes copies of one irrep. Add {name} to the input, or make it with a "
                     "Quadratic layer or a steerable convolution."
                 )
-            self.weights[name] = torch.randn(sum(fan_out), sum(fan_in)) / sum(fan_in) ** 0.5
-        self.register_buffer("scalars", scalar_columns(self.irreps_out), persistent=False)
+            self.weights[name] = torch.randn(len(rows), len(columns)) / len(columns) ** 0.5
+            entries.append((rows.T[:, :, None] * n_in + columns.T[:, None]).flatten())
+        self.register_buffer("entries", torch.cat(entries), persistent=False)
+        self.register_buffer("scalars", irrep_columns(irreps_out, "0e")[:, 0], persistent=False)
         self.bias = (
             nn.Parameter(torch.zeros(len(self.scalars))) if bias and len(self.scalars) else None
         )
-        self._widths = n_in, n_out = self.irreps_in.dim, self.irreps_out.dim
-        self._dense = n_in * n_out <= _DENSE_LIMIT * (n_in + n_out) and n_in <= 8 * _DENSE_LIMIT
+        self._dense = n_in * n_out - len(self.entries) <= _DENSE_LIMIT * (n_in + n_out)
 
     def forward(self, x: Tensor) -> Tensor:
         check_width(x, self.irreps_in)
-        bias = None if self.bias is None else spread(self.bias, self.scalars, self._widths[1])
+        bias = None if self.bias is None else spread(self.bias, self.scalars, self._shape[0])
         if self._dense:
-            return nn.functional.linear(x, self.matrix(), bias)
-        y = self._mix(x)
-        return y if bias is None else y + bias.to(y.dtype)
+            return linear(x, self.matrix(), bias)
+        blocks = row_blocks(x.reshape(-1, x.shape[-1]), max(self._shape))
+        y = join_rows([self._mix(rows) for rows in blocks])
+        return (y if bias is None else y + bias.to(y.dtype)).view(*x.shape[:-1], self._shape[0])
 
     def matrix(self) -> Tensor:
         """The map without its bias, as ``(irreps_out.dim, irreps_in.dim)``."""
-        like = next(iter(self.weights.values()))
-        return self._mix(torch.eye(self._widths[0], dtype=like.dtype, device=like.device)).T
+        values = [self.weights[name].flatten().repeat(dim) for name, dim in self._dims.items()]
+        size = self._shape[0] * self._shape[1]
+        return spread(torch.cat(values), self.entries, size).view(self._shape)
 
     def _mix(self, x: Tensor) -> Tensor:
         inputs: dict[str, list[Tensor]] = {name: [] for name, _, _ in self._blocks_in}
@@ -82,9 +90,10 @@ class Linear(nn.Module):
         for (name, copies, dim), block in zip(self._blocks_in, columns, strict=True):
             inputs[name].append(block.unflatten(-1, (copies, dim)).mT)
         outputs = {}
-        for name, weight in self.weights.items():
-            mixed = nn.functional.linear(_join(inputs[name]), weight)
-            outputs[name] = list(mixed.split(_copies(self._blocks_out, name), -1))
+        for name, dim in self._dims.items():
+            mixed = linear(_join(inputs[name]).flatten(0, 1), self.weights[name])
+            parts = [copies for other, copies, _ in self._blocks_out if other == name]
+            outputs[name] = list(mixed.unflatten(0, (-1, dim)).split(parts, -1))
         return _join([outputs[name].pop(0).mT.flatten(-2) for name, _, _ in self._blocks_out])
 
     def extra_repr(self) -> str:
@@ -93,10 +102,6 @@ class Linear(nn.Module):
 
 def _blocks(irreps: Irreps) -> list[tuple[str, int, int]]:
     return [(str(irrep), copies, irrep.dim) for copies, irrep in irreps.simplify()]
-
-
-def _copies(blocks: list[tuple[str, int, int]], name: str) -> list[int]:
-    return [copies for other, copies, _ in blocks if other == name]
 
 
 def _join(parts: list[Tensor]) -> Tensor:

@@ -50,9 +50,10 @@ class MLP(nn.Module):
             return self.forward(x.reshape(-1, x.shape[-1])).view(
                 *x.shape[:-1], self.layers[-1].out_features
             )
+        *hidden, last = self.layers
         out = []
-        for rows in row_blocks(x):
-            for i, layer in enumerate(self.layers):
-                rows = linear(nn.functional.gelu(rows) if i else rows, layer.weight, layer.bias)
-            out.append(rows)
+        for rows in row_blocks(x, max(layer.out_features for layer in self.layers)):
+            for layer in hidden:
+                rows = linear(rows, layer.weight, layer.bias, gelu=True)
+            out.append(linear(rows, last.weight, last.bias))
         return join_rows(out)

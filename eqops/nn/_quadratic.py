@@ -6,8 +6,9 @@ import torch
 from e3nn.o3 import Irreps, wigner_3j
 from torch import Tensor, nn
 
+from .._checks import check_width
 from .._constant import Constant
-from ..groups import split_irreps
+from .._dense import join_rows, row_blocks
 from ._linear import Linear
 
 
@@ -58,18 +59,28 @@ class Quadratic(nn.Module):
                     f"No path leads from {self.irreps_in} to the output {irrep}: it is neither an "
                     "input nor in the product of two. Add irreps to the input, or stack two layers."
                 )
-        self.factors = Linear(self.irreps_in, Irreps([(2 * channels, irrep) for irrep in kinds]))
+        factors = Irreps([(2 * channels, irrep) for irrep in kinds])
+        self.factors = Linear(self.irreps_in, factors, bias=False)
         self.mix = Linear(self.irreps_in + Irreps(products), self.irreps_out)
+        self._width = self.mix.irreps_in.dim
+        self._shapes = [(2, channels, irrep.dim) for irrep in kinds]
 
     def forward(self, x: Tensor) -> Tensor:
-        # Components go first, so that every product runs along whole rows.
+        check_width(x, self.irreps_in)
+        matrices = self.factors.matrix().split([2 * n * dim for _, n, dim in self._shapes])
+        blocks = row_blocks(x.reshape(-1, x.shape[-1]), self._width)
+        y = join_rows([self.mix(self._products(matrices, rows.T).T) for rows in blocks])
+        return y.view(*x.shape[:-1], y.shape[-1])
+
+    def _products(self, matrices: tuple[Tensor, ...], x: Tensor) -> Tensor:
+        """``x`` above its products. Points are columns, so each product runs along whole rows."""
         factors = [
-            block.unflatten(-2, (2, -1)).movedim((-3, -1), (0, 1)).contiguous().unbind()
-            for block in split_irreps(self.factors(x), self.factors.irreps_out)
+            (matrix @ x).unflatten(0, shape).unbind()
+            for matrix, shape in zip(matrices, self._shapes, strict=True)
         ]
-        columns = [x]
+        rows = [x]
         for (i, j, dims), coupling in zip(self._pairs, self.couplings, strict=True):
-            outer = (factors[i][0][:, None] * factors[j][1]).flatten(0, 1)
-            coupled = torch.tensordot(coupling.value, outer, 1)
-            columns += [part.movedim(0, -1).flatten(-2) for part in coupled.split(dims)]
-        return self.mix(torch.cat(columns, -1))
+            outer = (factors[i][0][:, :, None] * factors[j][1][:, None]).flatten(1, 2)
+            coupled = coupling.value[None] @ outer
+            rows += [part.flatten(0, 1) for part in coupled.split(dims, 1)]
+        return torch.cat(rows)
