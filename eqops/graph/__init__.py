@@ -1,31 +1,47 @@
 """Lattices, neighbours and kernels: operators between points and grids."""
 
+from .._sparse import Pairs, sparse_product
+from ._deflection import Deflection
+from ._descriptor import ShapeDescriptor, Sites, Survey
 from ._distance_kernel import DistanceKernel
 from ._integrals import GridToPoints, PointsToGrid
+from ._interpolation import Interpolation, interpolation
 from ._lattice import Lattice
+from ._lattice_block import LatticeBlock
 from ._lattice_graph import LatticeGraph, lattice_graph
 from ._neighbourhoods import Neighbourhoods
 from ._pooling import farthest_points, segment_reduce
+from ._posed_lattice import PosedLattice
 from ._radius import radius_pairs
-from ._sparse import Pairs, sparse_product
+from ._spline import SplineStencil, spline_stencil
 from ._steerable import RadiusConv, SteerableGridToPoints, SteerablePointsToGrid
 from ._steerable_kernel import SteerableKernel
 
 __all__ = [
+    "Deflection",
     "DistanceKernel",
     "GridToPoints",
+    "Interpolation",
     "Lattice",
+    "LatticeBlock",
     "LatticeGraph",
     "Neighbourhoods",
     "Pairs",
     "PointsToGrid",
+    "PosedLattice",
     "RadiusConv",
+    "ShapeDescriptor",
+    "Sites",
+    "SplineStencil",
     "SteerableGridToPoints",
     "SteerableKernel",
     "SteerablePointsToGrid",
+    "Survey",
     "farthest_points",
+    "interpolation",
     "lattice_graph",
     "radius_pairs",
     "segment_reduce",
     "sparse_product",
+    "spline_stencil",
 ]

@@ -1,8 +1,11 @@
 """Short assemblies of public parts."""
 
 from ._eqfno import EqFNO, rollout
-from ._eqgino import EqGINO, EqGINOGeometry
+from ._eqgino import EqGINO
+from ._eqgino_geometry import EqGINOGeometry
 from ._posed import FrameAveraged, Posed
+from ._steerable import SteerableGINO
+from ._steerable_geometry import SteerableGeometry
 
 __all__ = [
     "EqFNO",
@@ -10,5 +13,7 @@ __all__ = [
     "EqGINOGeometry",
     "FrameAveraged",
     "Posed",
+    "SteerableGINO",
+    "SteerableGeometry",
     "rollout",
 ]

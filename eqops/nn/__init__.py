@@ -3,10 +3,13 @@
 from .._constant import Constant
 from ._conditioning import Conditioning
 from ._copies import irrep_columns
+from ._embedding import Embedding
 from ._gate import Gate
 from ._linear import Linear
 from ._mlp import MLP
 from ._norm import Norm
+from ._perceptron import Geometric, VectorPerceptron
+from ._polynomial import Polynomial
 from ._quadratic import Quadratic
 from ._sequential import Sequential
 
@@ -14,10 +17,14 @@ __all__ = [
     "MLP",
     "Conditioning",
     "Constant",
+    "Embedding",
     "Gate",
+    "Geometric",
     "Linear",
     "Norm",
+    "Polynomial",
     "Quadratic",
     "Sequential",
+    "VectorPerceptron",
     "irrep_columns",
 ]

@@ -1,6 +1,7 @@
 """Operators on grids that act on Fourier modes."""
 
 from ._block import FourierBlock
+from ._blur import GaussianBlur
 from ._calculus import Curl, Divergence, Gradient, InverseLaplacian, Laplacian, LerayProjection
 from ._conv import IsotropicSpectralConv, SteerableSpectralConv
 from ._orbits import OrbitPartition, orbit_partition
@@ -12,6 +13,7 @@ __all__ = [
     "Curl",
     "Divergence",
     "FourierBlock",
+    "GaussianBlur",
     "GaussianProfile",
     "Gradient",
     "InverseLaplacian",

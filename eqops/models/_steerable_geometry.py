@@ -1,0 +1,158 @@
+"""SteerableGINO's points, checked and tied to a posed lattice, shape by shape."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._checks import check_finite, check_points, check_weights, query_index
+from ..bases import estimate_weights
+from ..bases._shapes import rows_of_shapes
+from ..graph import (
+    Interpolation,
+    PosedLattice,
+    ShapeDescriptor,
+    Sites,
+    SplineStencil,
+    Survey,
+    interpolation,
+)
+
+PIECE = 2**13  # points whose features stay in a CPU's cache
+_MOST_KEPT = 2**18  # stencils take 1 kB a point, so a larger cloud's are made anew for each sweep
+
+
+class Cloud(NamedTuple):
+    """The sources or the queries of one shape, with a stencil for each piece of them."""
+
+    stencils: Iterable[SplineStencil]
+    offsets: Tensor
+    normals: Tensor
+    mass: Tensor
+
+    def pieces(self, *columns: Tensor) -> Iterator[tuple]:
+        """The :class:`Sites` of each piece, followed by its rows of each of ``columns``."""
+        start = 0
+        for stencil in self.stencils:
+            rows = slice(start, start + stencil.pairs.shape[0])
+            sites = Sites(stencil, self.offsets[rows], self.normals[rows], self.mass[rows])
+            yield sites, *(column[rows] for column in columns)
+            start = rows.stop
+
+
+class Shape(NamedTuple):
+    rows: Tensor | None  # of its points in a batch
+    survey: Survey
+    spins: Tensor  # the axial directions, flattened
+    sources: Cloud
+    targets: tuple[Cloud, Interpolation] | None
+
+
+class SteerableGeometry(NamedTuple):
+    """What :meth:`SteerableGINO.prepare` returns: tensors that do not depend on its weights."""
+
+    shapes: tuple[Shape | None, ...]  # None for a shape that no query asks about
+    no_features: Tensor  # (N, 0), in the model's dtype
+    order: Tensor | None  # puts the shapes' joined outputs in the caller's order
+
+
+@dataclass(frozen=True)
+class _Stencils:
+    posed: PosedLattice
+    pieces: tuple[Tensor, ...]
+
+    def __iter__(self) -> Iterator[SplineStencil]:
+        return map(self.posed.stencil, self.pieces)
+
+
+def survey_shapes(
+    descriptor: ShapeDescriptor,
+    resolution: float,
+    pos: Tensor,
+    directions: Tensor | None,
+    weights: Tensor | None,
+    normals: Tensor | None,
+    batch: Tensor | None,
+    query: Tensor | None,
+    query_batch: Tensor | None,
+    whole: int,
+) -> SteerableGeometry:
+    """Check the inputs and survey each shape. Clouds of up to ``whole`` points are one piece."""
+    check_points(pos)
+    members = rows_of_shapes(pos, batch)
+    if weights is None:
+        weights = estimate_weights(pos.double(), batch=batch)
+    check_weights(weights, len(pos))
+    dtype = torch.promote_types(descriptor.typical.value.dtype, torch.float32)
+    normals = _checked_normals(normals, pos, descriptor.normals).to(dtype)
+    directions = _unit_directions(directions, len(members), descriptor.directions.num_irreps, pos)
+    if query is None and query_batch is not None:
+        raise ValueError("query_batch was passed without query. Pass both, or neither.")
+    owners = batch if query is None else query_index(query, query_batch, len(members))
+
+    def cloud(posed: PosedLattice, points: Tensor, normals: Tensor, mass: Tensor) -> Cloud:
+        offsets = posed.offsets(points).to(dtype)
+        stencils = _Stencils(posed, offsets.split(whole if len(points) <= whole else PIECE))
+        kept = len(points) <= _MOST_KEPT or torch.is_grad_enabled()
+        return Cloud(tuple(stencils) if kept else stencils, offsets, normals, mass[:, None])
+
+    shapes: list[Shape | None] = []
+    for number, (rows, axes) in enumerate(zip(members, directions, strict=True)):
+        points, weight = pos[rows], weights[rows].sum(dtype=torch.float64)
+        asked = query if query is None or len(members) == 1 else query[owners == number]
+        if asked is not None and not len(asked):
+            shapes.append(None)
+            continue
+        posed = PosedLattice(
+            points, weights[rows], resolution=resolution, directions=axes, query=asked
+        )
+        sources = cloud(posed, points, normals[rows], (weights[rows] / weight).to(dtype))
+        with torch.autocast(pos.device.type, enabled=False):
+            sites = (piece for (piece,) in sources.pieces())
+            survey = descriptor.survey(posed, sites, axes.to(dtype), weight)
+        targets = None
+        if asked is not None:
+            between, no_mass = interpolation(points, asked), normals.new_zeros(len(asked))
+            targets = cloud(posed, asked, between.of(sources.normals), no_mass), between
+        spins = axes[descriptor.spins].flatten().to(dtype)
+        own_rows = rows if isinstance(rows, Tensor) else None
+        shapes.append(Shape(own_rows, survey, spins, sources, targets))
+    order = None if owners is None or len(members) == 1 else owners.argsort(stable=True).argsort()
+    return SteerableGeometry(tuple(shapes), normals.new_empty(len(pos), 0), order)
+
+
+def _checked_normals(normals: Tensor | None, pos: Tensor, used: bool) -> Tensor:
+    if not used:
+        return pos[:, :0]
+    if normals is None or normals.shape != pos.shape:
+        given = "is missing" if normals is None else f"has shape {tuple(normals.shape)}"
+        raise ValueError(
+            f"normals {given}, but the model takes one for each point. Pass shape "
+            f"{tuple(pos.shape)}, or for bare clouds build the model with normals=False."
+        )
+    check_finite(normals, "normals")
+    longest = torch.linalg.vector_norm(normals, dim=1).max()
+    if longest > 1.01:
+        raise ValueError(
+            f"normals has a vector of length {longest:.3g}. Pass outward unit vectors, and zero "
+            "for points off the surface."
+        )
+    return normals
+
+
+def _unit_directions(directions: Tensor | None, shapes: int, count: int, pos: Tensor) -> Tensor:
+    full = pos.new_zeros(shapes, 0, 3) if directions is None else directions
+    full = full[(None,) * (3 - full.ndim)].double()
+    if full.shape != (shapes, count, 3):
+        given = "is missing" if directions is None else f"has shape {tuple(directions.shape)}"
+        raise ValueError(
+            f"directions {given}, but the model takes {count} for each of {shapes} shapes. Pass "
+            f"shape ({shapes}, {count}, 3), or build the model with as many directions as you have."
+        )
+    check_finite(full, "directions")
+    lengths = full.norm(dim=2, keepdim=True)
+    if not lengths.all():
+        raise ValueError("directions holds a zero vector, which has no direction. Pass its axis.")
+    return full / lengths
