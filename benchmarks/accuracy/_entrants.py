@@ -53,7 +53,7 @@ class Entrant:
         return self.kind in ("steerable", "egnn")
 
     def build(self, task: Task, schema: Schema, samples: list[Sample]) -> nn.Module:
-        """A module with ``prepare(example)`` and ``forward(geometry, example)``."""
+        """A module with ``prepare(example)`` and ``forward(example, prepared)``."""
         options = {key: x for key, x in self.settings.items() if key not in _NOT_FOR_BUILD}
         if self.kind in _BASELINES:
             length = max(_radius(sample) for sample in samples)
@@ -73,7 +73,8 @@ class BaselineNetwork(nn.Module):
         pos, _, _, directions, weights, normals, _ = example
         return self.model.prepare(pos, directions=directions, weights=weights, normals=normals)
 
-    def forward(self, geometry: Any, example: Example) -> Tensor:
+    def forward(self, example: Example, prepared: Any = None) -> Tensor:
+        geometry = self.prepare(example) if prepared is None else prepared
         return self.model(geometry, example.features, conditions=example.conditions)
 
 

@@ -17,19 +17,20 @@ MODELS: dict[str, tuple[str, str, dict[str, Any]]] = {
 # On the paper's data sets. The baselines' own defaults are their full sizes.
 PUBLISHED: dict[str, dict[str, Any]] = {"eqgino": {"size": 40, "groups": 4}}
 
-# For a minute on one core, where small models beat the published ones.
-_FLOW: dict[str, dict[str, Any]] = {
-    "eqgino": {"size": 12, "width": 32, "radius": 0.25, "invariants": True},
-    "gino": {
-        "size": 12,
-        "modes": 8,
-        "width": 24,
-        "radius": 1.2,
-        "encoder": [32],
-        "decoder": [64],
-        "frequencies": 4,
-    },
-    "transolver": {"width": 64, "layers": 3, "heads": 4, "slices": 32},
+# Chosen on validation cases for a minute on one core, where small models beat the published ones.
+_EQGINO = {"size": 16, "width": 16, "depth": 2, "radius": 0.14, "invariants": True, "lr": 0.012}
+_GINO = {"size": 10, "modes": 6, "width": 16, "layers": 2, "radius": 1.2, "lr": 0.015}
+_GINO_KERNELS = {"encoder": [32], "decoder": [64], "frequencies": 4}
+_TRANSOLVER = {"width": 48, "layers": 3, "heads": 2, "slices": 16}
+_SMALL: dict[str, dict[str, Any]] = {
+    "eqgino": _EQGINO,
+    "gino": _GINO | _GINO_KERNELS,
+    "transolver": _TRANSOLVER,
     "egnn": {"width": 32, "layers": 4, "neighbours": 8},
 }
-TUNED = {"flow": _FLOW, "brackets": _FLOW, "ahmedml": _FLOW}
+TUNED = {
+    "flow": _SMALL,
+    "brackets": _SMALL | {"eqgino": _EQGINO | {"size": 20, "radius": 0.11}},
+    # Its meshes have six times the points, so it takes the winner of runs a sixth as long.
+    "ahmedml": _SMALL | {"transolver": _TRANSOLVER | {"width": 32, "layers": 2}},
+}

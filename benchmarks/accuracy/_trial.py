@@ -86,7 +86,7 @@ class Trial:
             if not (published and self.config.schedule == "constant"):
                 set_learning_rate(optimizer, progress)
             optimizer.zero_grad()
-            target_loss(self.network(geometry, example), example.targets, loss).backward()
+            target_loss(self.network(example, geometry), example.targets, loss).backward()
             optimizer.step()
             spent += (time.process_time() - start) * (steps > 0)  # the first step imports modules
             steps += 1
@@ -116,8 +116,7 @@ class Trial:
             }.items():
                 sample = self.schema.transform(original, matrix)
                 example = self._encode(sample)
-                output = self.network(self.network.prepare(example), example)
-                predicted = self.schema.decode(output.cpu())
+                predicted = self.schema.decode(self.network(example).cpu())
                 for field in self.schema.targets:
                     pair = predicted[field.name], sample.fields[field.name]
                     whole = relative_l2(*map(field.to_irreps, pair))
