@@ -27,7 +27,7 @@ class Frame(nn.Module):
         check_width(first, _VECTOR, "first")
         check_width(second, _VECTOR, "second")
         e1, second = torch.broadcast_tensors(self._unit(first), self._rescale(second))
-        e2 = self._unit(torch.linalg.cross(e1, second))
+        e2 = self._unit(torch.linalg.cross(e1, second.to(e1.dtype)))
         return torch.stack([e1, e2, torch.linalg.cross(e1, e2)], -2)
 
     def _unit(self, vector: Tensor) -> Tensor:

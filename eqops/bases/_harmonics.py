@@ -45,12 +45,13 @@ class SolidHarmonics(nn.Module):
         tensors = [harmonic_tensors(l) for l in range(lmax + 1)]
         # The first column is the value at a unit vector, where the norm must be sqrt(2l + 1).
         scaled = [rows * len(rows) ** 0.5 / rows[:, 0].norm() for rows in tensors]
-        self.coefficients = Constant(torch.block_diag(*scaled).T)
+        self.coefficients = Constant(torch.block_diag(*scaled))
 
     def forward(self, x: Tensor) -> Tensor:
         check_width(x, self.irreps_in, "x")
-        components = x.movedim(-1, 0).contiguous()  # so that products run along whole rows
+        components = x.reshape(-1, 3).T.contiguous()  # so that products run along whole rows
         powers = [torch.ones_like(components[:1])]
         for _ in range(self.lmax):
             powers.append((powers[-1][:, None] * components).flatten(0, 1))
-        return torch.cat(powers).movedim(0, -1) @ self.coefficients.value
+        harmonics = self.coefficients.value @ torch.cat(powers)
+        return harmonics.T.view(*x.shape[:-1], harmonics.shape[0])

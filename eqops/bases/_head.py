@@ -1,5 +1,7 @@
 """Vectors and tensors from invariant coefficients in a local frame."""
 
+from typing import Any
+
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
@@ -69,7 +71,7 @@ class LocalFrameHead(nn.Module):
         self.register_buffer("kept", torch.tensor(kept), persistent=False)
         self._degrees = [irrep.l for _, irrep in self.irreps_out]
         self._widths = [copies * irrep.dim for copies, irrep in self.irreps_out]
-        self.tensors = nn.ModuleList(Constant(harmonic_tensors(l)) for l in self._degrees)
+        self.tensors: Any = nn.ModuleList(Constant(harmonic_tensors(l)) for l in self._degrees)
 
     def forward(self, coefficients: Tensor, first: Tensor, second: Tensor) -> Tensor:
         check_width(coefficients, self.irreps_in, "coefficients")

@@ -15,14 +15,14 @@ _PIECE = 2**14
 
 
 class Neighbours(NamedTuple):
-    """For the points ``rows`` ``(n,)``: their neighbours ``(n, k)``, nearest (themselves) first.
+    """For the points ``rows`` ``(n,)``: the ``others`` ``(n, k)``, nearest (themselves) first.
 
     ``window`` is ``1 - (distance / reach)**2``. It vanishes on the last neighbour, and so on any
     that tie with it: which of those the search returned changes nothing.
     """
 
     rows: np.ndarray
-    index: np.ndarray
+    others: np.ndarray
     reach: np.ndarray
     window: np.ndarray
 
@@ -72,7 +72,7 @@ class Cloud:
 
     def offsets(self, near: Neighbours) -> np.ndarray:
         """From each point to its neighbours, ``(n, k, 3)``, in units of its reach."""
-        return (self.points[near.index] - self.points[near.rows, None]) / near.reach[:, None, None]
+        return (self.points[near.others] - self.points[near.rows, None]) / near.reach[:, None, None]
 
     def _query(self, rows: np.ndarray, k: int, **options: float) -> tuple[np.ndarray, np.ndarray]:
         workers = torch.get_num_threads() if len(rows) > 1000 else 1

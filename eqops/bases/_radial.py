@@ -96,8 +96,9 @@ class GaussianBasis(RadialBasis):
         self.centres, self.widths = Constant(knots[:-1]), Constant(knots.diff())
 
     def profiles(self, s: Tensor) -> Tensor:
-        t = (s[..., None] - self.centres.value) / self.widths.value
-        return (-t * t).clamp(min=-40).exp()  # lower values lead to slow, subnormal products
+        first = (-1, *[1] * s.ndim)  # with the bumps on the first axis, the arithmetic vectorises
+        t = (s - self.centres.value.view(first)) / self.widths.value.view(first)
+        return (-t * t).clamp(min=-40).exp().movedim(0, -1)  # no slow, subnormal values
 
 
 class PolynomialBasis(RadialBasis):
@@ -122,7 +123,7 @@ class PolynomialBasis(RadialBasis):
         terms = [torch.ones_like(s), 1 - 2 * s]
         for _ in range(2, self.size):
             terms.append(2 * terms[1] * terms[-1] - terms[-2])
-        return torch.stack(terms[: self.size], -1)
+        return torch.stack(terms[: self.size]).movedim(0, -1)
 
 
 class SinusoidalEmbedding(nn.Module):

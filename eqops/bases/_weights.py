@@ -30,7 +30,7 @@ def estimate_weights(
         ``(N,)``, the number of each point's shape.
     dimension : int, optional
         1 for a curve, 2 for a surface and 3 for a volume. By default, each shape's is read from
-        how flat its neighbourhoods are.
+        how flat its neighbourhoods are, so a very coarse surface can pass for a volume.
 
     Returns
     -------
@@ -39,7 +39,6 @@ def estimate_weights(
 
     Examples
     --------
-    >>> import torch
     >>> sphere = torch.nn.functional.normalize(torch.randn(3000, 3))
     >>> round(estimate_weights(sphere).sum().item() / (4 * torch.pi), 1)
     1.0
@@ -62,4 +61,4 @@ def _dimension(cloud: Cloud) -> int:
     sample = cloud.place[:: 1 + len(cloud.place) // 8192]
     near = next(cloud.neighbours(_NEIGHBOURS, sample))
     thin, middle, wide = np.median(np.linalg.eigvalsh(cloud.scatter(near)), 0) + 1e-9
-    return 3 if thin > 0.173 * wide else 2 if middle > 0.0137 * wide else 1
+    return 3 if thin > 0.193 * wide else 2 if middle > 0.0137 * wide else 1

@@ -90,7 +90,7 @@ def _mean(offsets: Tensor, weights: Tensor) -> Tensor:
 
     A plain mean would jump there, so that rounding decided whether a target gets a value.
     """
-    window = smooth_cutoff((offsets * offsets) @ offsets.new_ones(3), 1.0) * (weights > 0)
+    window = smooth_cutoff((offsets * offsets).sum(-1), 1.0) * (weights > 0)
     mass = (window * weights).sum(1, keepdim=True, dtype=torch.float64)
     fade = -torch.expm1(window.sum(1, keepdim=True, dtype=torch.float64) / -_EDGE)
     return (weights * (fade / mass.where(mass > 0, 1))).to(offsets.dtype)

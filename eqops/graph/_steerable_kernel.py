@@ -1,5 +1,6 @@
 """The general equivariant kernel between irreps, and its sum over neighbours."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from ..nn import Constant, irrep_columns
 from ._kernel_table import recomputed
 from ._neighbourhoods import Block, Neighbourhoods
 
-_PIECE_VALUES = 2**22  # on a CPU, a piece of this size stays in the cache
+_PIECE_VALUES = 2**21  # on a CPU, a piece of this size stays in the cache
 _KEPT_VALUES = 2**25  # past this many, the backward pass recomputes each piece
 
 
@@ -89,7 +90,9 @@ class SteerableKernel(nn.Module):
 
         used = list(dict.fromkeys(a for a, _, _ in self.paths))
         leaving = [[path for path in self.paths if path[0] == a] for a in used]
-        self.couplings = nn.ModuleList(Constant(_coupling(p, self.harmonics.lmax)) for p in leaving)
+        self.couplings: Any = nn.ModuleList(
+            Constant(_coupling(p, self.harmonics.lmax)) for p in leaving
+        )
         self._inputs = [(a.dim, inputs[a]) for a in used]
         self._results = [[c.dim for _, _, c in paths] for paths in leaving]
         self._arriving = [[i for i, p in enumerate(self.paths) if p[2] == c] for c in outputs]
@@ -130,11 +133,8 @@ class SteerableKernel(nn.Module):
             step = max(1, _PIECE_VALUES * (1 if x.is_cpu else 16) // per_target)
             for piece in map(Block, *(part.split(step) for part in block)):
                 held += len(piece.sources) * per_target
-                x, y = (
-                    recomputed(self._piece, x, *piece)
-                    if held > _KEPT_VALUES
-                    else self._piece(x, *piece)
-                )
+                run: Any = partial(recomputed, self._piece) if held > _KEPT_VALUES else self._piece
+                x, y = run(x, *piece)
                 outputs.append(y)
         nothing = (outputs[0] if outputs else x).new_zeros(1, len(self.scatter))
         rows = torch.cat([*outputs, nothing])
@@ -154,21 +154,19 @@ class SteerableKernel(nn.Module):
         """
         dtype, size = self.weights[0].dtype, self.basis.size
         offsets, weights = offsets.to(dtype), weights.to(dtype)
-        squared = (offsets * offsets).sum(-1) * self.basis.cutoff**2
-        radial = (self.basis.of_squared(squared) * weights[..., None]).mT.contiguous()
-        harmonics = self.harmonics(offsets).mT.contiguous()
-        terms = (harmonics[:, :, None] * radial[:, None]).flatten(1, 2)
+        x, y, z = (offsets * offsets).unbind(-1)
+        squared = (x + y + z) * self.basis.cutoff**2
+        radial = self.basis.of_squared(squared).mT * weights[:, None]
+        terms = (self.harmonics(offsets).mT[:, :, None] * radial[:, None]).flatten(1, 2)
 
-        coupled = []
-        blocks = near.split([dim * copies for dim, copies in self._inputs], -1)
-        for block, (dim, copies), coupling, results in zip(
-            blocks, self._inputs, self.couplings, self._results, strict=True
+        coupled: list[Tensor] = []
+        moments = (terms @ near).split([dim * copies for dim, copies in self._inputs], -1)
+        for block, shape, coupling, results in zip(
+            moments, self._inputs, self.couplings, self._results, strict=True
         ):
-            moments = (terms @ block).view(near.shape[0], -1, size, dim, copies)
-            moments = moments.permute(1, 3, 0, 2, 4).reshape(coupling.value.shape[1], -1)
-            coupled += (
-                (coupling.value @ moments).view(sum(results), -1, size * copies).split(results)
-            )
+            block = block.view(near.shape[0], -1, size, *shape).permute(1, 3, 0, 2, 4)
+            product = coupling.value @ block.reshape(coupling.value.shape[1], -1)
+            coupled += product.view(sum(results), near.shape[0], -1).split(results)
         mixed = [part @ w.flatten(0, 1) for part, w in zip(coupled, self.weights, strict=True)]
         totals = [sum((mixed[i] for i in rest), mixed[first]) for first, *rest in self._arriving]
         return torch.cat([component for total in totals for component in total], -1)

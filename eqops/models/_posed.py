@@ -96,7 +96,8 @@ class Posed(nn.Module):
         if normals is not None:
             check_points(normals, "normals")
             check_rows(normals, len(pos), "normals")
-        if normals is not None or query is not None or any(self.irreps_in.ls):
+        tensors = any(self.irreps_in.ls) or any(l > 1 for l in self.irreps_out.ls)
+        if tensors or normals is not None or query is not None:
             _check_axes_are_fixed(found, pos, shapes)
 
         prepare = getattr(self.model, "prepare", None)
@@ -240,6 +241,6 @@ def _check_axes_are_fixed(found: Pose, pos: Tensor, shapes: Tensor) -> None:
     if (straight := found.tied & (widths < 2e-6 * found.size)).any():
         raise ValueError(
             f"The points of shape {int(straight.nonzero()[0])} lie on one line, which fixes no "
-            "axis across it, so vectors or queries off the line cannot be posed. Pass directions= "
+            "axis across it, so vectors, tensors and queries cannot be posed. Pass directions= "
             "with a direction across the line."
         )

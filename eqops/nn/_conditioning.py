@@ -47,7 +47,7 @@ class Conditioning(nn.Module):
         self.network = MLP([conditions, hidden, sum(self._outputs)])
         with torch.no_grad():  # start near the identity
             for parameter in self.network.layers[-1].parameters():
-                parameter *= 0.1
+                parameter.mul_(0.1)
 
     def forward(self, x: Tensor, conditions: Tensor, batch: Tensor | None = None) -> Tensor:
         check_width(x, self.irreps_in)

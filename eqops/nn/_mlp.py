@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
@@ -25,7 +26,6 @@ class MLP(nn.Module):
 
     Examples
     --------
-    >>> import torch
     >>> MLP([2, 16, 16, 3])(torch.ones(5, 2)).shape
     torch.Size([5, 3])
     """
@@ -42,7 +42,7 @@ class MLP(nn.Module):
         layers = [nn.Linear(n_in, n_out) for n_in, n_out in pairwise(sizes)]
         for i, layer in enumerate(layers):
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu" if i else "linear")
-        self.layers = nn.ModuleList(layers)
+        self.layers: Any = nn.ModuleList(layers)
 
     def forward(self, x: Tensor) -> Tensor:
         check_width(x, self.irreps_in)

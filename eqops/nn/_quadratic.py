@@ -1,6 +1,7 @@
 """The tensor-product nonlinearity."""
 
 from itertools import combinations_with_replacement
+from typing import Any
 
 import torch
 from e3nn.o3 import Irreps, wigner_3j
@@ -45,7 +46,7 @@ class Quadratic(nn.Module):
         kinds = [irrep for _, irrep in self.irreps_in.regroup()]
         wanted = [irrep for _, irrep in self.irreps_out.regroup()]
         self._pairs: list[tuple[int, int, list[int]]] = []
-        self.couplings = nn.ModuleList()
+        self.couplings: Any = nn.ModuleList()
         products = []
         for (i, a), (j, b) in combinations_with_replacement(enumerate(kinds), 2):
             if results := [c for c in a * b if c in wanted]:

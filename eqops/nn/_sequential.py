@@ -24,7 +24,6 @@ class Sequential(nn.Module):
 
     Examples
     --------
-    >>> import torch
     >>> from eqops.nn import Gate, Linear
     >>> gate = Gate("8x0e + 4x1o")
     >>> net = Sequential(Linear("0e + 1o", gate.irreps_in), gate, Linear(gate.irreps_out, "1o"))
