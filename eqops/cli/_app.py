@@ -1,13 +1,16 @@
 """The ``eqops`` program."""
 
 import atexit
+import ctypes
 import gc
+import platform
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from .. import __version__
+from ._check import check
 from ._demo import demo
 from ._evaluate import evaluate
 from ._inspect import inspect
@@ -23,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, inspect, train, predict, evaluate):
+for command in (demo, inspect, train, predict, evaluate, check):
     app.command()(with_plain_messages(command))
 
 
@@ -36,10 +39,19 @@ def _options(
         raise typer.Exit
 
 
+def _tune_process() -> None:
+    # Importing PyTorch makes a million lasting objects, which the collector need not revisit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    if platform.libc_ver()[0] == "glibc":
+        # Keep freed tensors' pages for the next step, instead of faulting them in again.
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(trim_threshold, 2**29)
+        mallopt(mmap_threshold, 2**25)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, by default from ``sys.argv``, and exit."""
     if arguments is None:
-        # Importing PyTorch makes a million lasting objects, which the collector need not revisit.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+        _tune_process()
     app(arguments, prog_name="eqops")

@@ -18,7 +18,7 @@ from . import _storage
 from ._dataset import Draws, TrainingData
 from ._metrics import relative_l2, target_loss
 from ._progress import progress
-from ._recipe import Muon, set_learning_rate
+from ._recipe import make_optimizer, set_learning_rate
 from ._surrogate import Surrogate
 
 log = logging.getLogger("eqops")
@@ -72,9 +72,7 @@ class SurrogateModule(lightning.LightningModule):
         return loss
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        kind = Muon if self.config.optimizer == "muon" else partial(torch.optim.Adam, fused=True)
-        rate = {"lr": self.config.learning_rate} if self.config.learning_rate else {}
-        self.optimizer = kind(self.parameters(), **rate)  # type: ignore[arg-type]
+        self.optimizer = make_optimizer(self.parameters(), self.config)
         self.optimizer.load_state_dict(
             self.optimizer.state_dict() | {"state": self.optimizer_state}
         )

@@ -7,6 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ._config import Config
+
+_MUON_RATES = {"steerable": 1e-2, "eqgino": 5e-3}
 _NARROWEST = 16  # thinner matrices are input and output layers, which AdamW suits better
 _MOMENTUM = 0.95
 _WARM_UP = 0.03
@@ -64,6 +67,12 @@ def _orthogonalize(x: Tensor) -> Tensor:
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.7750, alpha=2.0315), x, beta=3.4445)
     return x
+
+
+def make_optimizer(parameters: Iterable[nn.Parameter], config: Config) -> torch.optim.Optimizer:
+    if config.optimizer == "adam":
+        return torch.optim.Adam(parameters, lr=config.learning_rate or 1e-3, fused=True)
+    return Muon(parameters, lr=config.learning_rate or _MUON_RATES[config.model])
 
 
 def set_learning_rate(optimizer: torch.optim.Optimizer, progress: float) -> None:

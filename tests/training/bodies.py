@@ -8,7 +8,7 @@ from eqops.data import Sample, write
 
 TINY = {
     "eqgino": {"size": 6, "width": 16, "radius": 0.6, "depth": 1},
-    "steerable": {"width": 16},
+    "steerable": {"width": 16, "depth": 1, "channels": 2},
 }
 SETTINGS = {
     "targets": ["p", "u"],

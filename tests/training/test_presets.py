@@ -35,7 +35,7 @@ def test_a_preset_trains_with_either_model(folders, tmp_path, preset, model):
     run = training.train(
         folders[layout], tmp_path / "run", preset=preset, model=model, options=options, steps=1
     )
-    case = load_dataset(layout, folders[layout])["test"][0]
+    case = load_dataset(layout, folders[layout])["train"][0]
     prediction = run(case)[target]
     assert prediction.shape == case.field(target).shape
     assert prediction.std() > 0
