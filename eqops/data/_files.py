@@ -15,10 +15,11 @@ from ._abaqus import load_abaqus
 from ._errors import ReadError, reading
 from ._meshes import mesh_to_sample, sample_to_mesh
 from ._npz import read_npz, write_npz
+from ._ply import load_ply
 from ._point_tables import read_points
 from ._sample import Sample, as_array, check_field
 from ._solver_formats import load_gmsh, load_nastran
-from ._surface_formats import load_obj, load_ply, load_stl
+from ._surface_formats import load_obj, load_stl
 
 _MESH_LOADERS: dict[str, Callable[[Path], _vtk.DataSet]] = {
     **dict.fromkeys([".vtp", ".vtu", ".vts", ".vtr", ".vti"], _vtk.load_xml),

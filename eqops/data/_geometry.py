@@ -46,6 +46,11 @@ class Layout(NamedTuple):
     types: ndarray
 
     @classmethod
+    def of_points(cls, count: int) -> "Layout":
+        """A cell for each point, without which ParaView shows nothing of a cloud."""
+        return cls.of_blocks([(POLY_VERTEX, np.arange(count)[:, None])])
+
+    @classmethod
     def of_blocks(cls, blocks: Sequence[tuple[int, ndarray]]) -> "Layout":
         """From pairs of a cell type and ``(C, n)`` nodes."""
         rows = [len(nodes) for _, nodes in blocks]

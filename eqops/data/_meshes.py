@@ -139,13 +139,12 @@ def mesh_to_sample(mesh: DataSet, name: str) -> Sample:
 
 def sample_to_mesh(sample: Sample, poly: bool | None = None) -> DataSet:
     """A sample as poly data or as an unstructured grid; by default, whichever suits its cells."""
-    count = len(sample.pos)
     if sample.cells is not None:
         layout = Layout(*map(as_array, sample.cells[:3]))
     elif sample.faces is not None:
         layout = Layout.of_blocks([(kinds.TRIANGLE, as_array(sample.faces))])
     else:
-        layout = Layout.of_blocks([(kinds.POLY_VERTEX, np.arange(count)[:, None])])
+        layout = Layout.of_points(len(sample.pos))
     if kinds.POLYHEDRON in layout.types:
         raise ValueError(
             "A sample does not hold the faces of polyhedra. Write .npz, or add arrays to the "

@@ -1,5 +1,6 @@
 """A whole sample in one NumPy archive."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from ._sample import Cells, Sample, as_array, as_tensor, check_nodes
 
 _GROUPS = ("fields", "cell_fields", "conditions", "directions")
 _GEOMETRY = ("pos", "weights", "normals", "faces")
-_MESHES = {
+_MESHES: dict[str, Callable[..., Sample]] = {
     "tetrahedra": Sample.from_tetrahedra,
     "triangles": Sample.from_triangles,
     "faces": Sample.from_triangles,
@@ -23,8 +24,9 @@ def write_npz(sample: Sample, path: Path) -> None:
         arrays |= {f"{group}/{name}": value for name, value in getattr(sample, group).items()}
     if sample.cells is not None:
         arrays |= {f"cells/{name}": value for name, value in sample.cells._asdict().items()}
+    arrays = {key: as_array(value) for key, value in arrays.items()}
     with path.open("wb") as file:
-        np.savez(file, **{key: as_array(value) for key, value in arrays.items()})
+        np.savez(file, **arrays)
 
 
 def read_npz(path: Path) -> Sample:

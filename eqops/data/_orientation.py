@@ -41,12 +41,17 @@ def find_edges(corners: Sequence[ndarray], labels: ndarray) -> Edges:
         start = labels[block]
         end = np.roll(start, -1, 0)
         real = start != end
-        real &= real.sum(0) > 2
         face = np.broadcast_to(np.arange(first, first + block.shape[1], dtype=np.int32), real.shape)
-        parts.append((start[real], end[real], face[real]))
+        if real.all():
+            parts.append((start.ravel(), end.ravel(), face.ravel()))
+        else:
+            real &= real.sum(0) > 2
+            parts.append((start[real], end[real], face[real]))
         first += block.shape[1]
     start, end, face = map(np.concatenate, zip(*parts, strict=True))
-    alone, pairs = runs(np.minimum(start, end) * np.int64(len(labels)) + np.maximum(start, end))
+    keys = np.minimum(start, end) * np.int64(len(labels))
+    keys += np.maximum(start, end)
+    alone, pairs = runs(keys)
     return Edges(start, end, face, pairs, alone)
 
 
@@ -106,9 +111,33 @@ def _seams(points: ndarray, edges: Edges) -> tuple[ndarray, ndarray]:
     along = ratio(along, np.linalg.norm(along, axis=1, keepdims=True))
     rays = np.column_stack([np.concatenate([start, end]), np.concatenate([along, -along])])
     distance, near = KDTree(rays).query(rays, k=3, distance_upper_bound=_PARALLEL)
-    own = np.flatnonzero(np.isfinite(distance).sum(1) == 2)
-    backward, edge = np.divmod(np.stack([own, near[own, :2].sum(1) - own]), len(start))
+    coupled = np.isfinite(distance).sum(1) == 2
+    couples = near[coupled, :2]
+    backward, edge = np.divmod(couples[coupled[couples].all(1)].T, len(start))
     return edges.open[edge], backward[0] == backward[1]
+
+
+def _agreeing_signs(first: ndarray, second: ndarray, clash: ndarray, count: int) -> ndarray:
+    """Signs that make linked faces agree, or zero throughout a patch where none can."""
+    side = _components(  # each face appears once for each of its two sides
+        np.concatenate([first, first + count]),
+        np.concatenate([second + count * clash, second + count * ~clash]),
+        2 * count,
+    )
+    return np.sign(side[count:] - side[:count])
+
+
+def _firmest_links(first: ndarray, second: ndarray, area: ndarray) -> ndarray:
+    """A spanning tree of the links, which cannot contradict itself. It avoids small faces."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import minimum_spanning_tree
+
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    links = np.unique(low * np.int64(len(area)) + high, return_index=True)[1]
+    smaller = np.minimum(area[low[links]], area[high[links]]) / area.mean()
+    links = links[np.argsort(-np.floor(np.log2(smaller + 1.37e-3)), kind="stable")]
+    ranks = coo_array((np.arange(len(links)) + 1, (low[links], high[links])), (len(area),) * 2)
+    return links[minimum_spanning_tree(ranks).data.astype(int) - 1]
 
 
 def outward_signs(
@@ -128,14 +157,10 @@ def outward_signs(
     count = len(area)
     patch, relative = _components(first, second, count), np.ones(count)
     if clash.any():
-        # Each face appears once for each of its sides. On a one-sided patch the two meet, and
-        # the file's own winding stands.
-        side = _components(
-            np.concatenate([first, first + count]),
-            np.concatenate([second + count * clash, second + count * ~clash]),
-            2 * count,
-        )
-        relative[side[:count] > side[count:]] = -1
+        relative = _agreeing_signs(first, second, clash, count)
+    if not relative.all():
+        tree = _firmest_links(first, second, area)
+        relative = _agreeing_signs(first[tree], second[tree], clash[tree], count)
     height = np.concatenate([dot(b.centre - centre[:, None], b.unit) for b in blocks])
     mean_height = ratio(np.bincount(patch, relative * height * area), np.bincount(patch, area))
     outward = np.sign(mean_height) * (np.abs(mean_height) > _FLAT * radius)

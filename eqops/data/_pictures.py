@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -107,11 +108,12 @@ def plot_comparison(
     names = "Truth", "Prediction", "Prediction minus truth" if signed else "Length of the error"
     for panel, name in zip(axes[0], names, strict=True):
         panel.set_title(name)
-    bar = {"location": "bottom", "fraction": 0.05, "pad": 0.02}
-    figure.colorbar(field, ax=axes[:, :2], aspect=50, extend="both", extendfrac=0.025, **bar)
-    figure.colorbar(error, ax=axes[:, 2], aspect=25, extend="both" if signed else "max", **bar)
+    bar = partial(figure.colorbar, location="bottom", fraction=0.05, pad=0.02)
+    bar(field, ax=axes[:, :2], aspect=50, extend="both", extendfrac=0.025)
+    ticks = matplotlib.ticker.MaxNLocator(4)
+    bar(error, ax=axes[:, 2], aspect=25, extend="both" if signed else "max", ticks=ticks)
     figure.suptitle(title or sample.name, parse_math=False)
     if path is not None:
-        with replacing(Path(path), overwrite=True) as partial:
-            figure.savefig(partial, format=Path(path).suffix[1:].lower() or "png", dpi=110)
+        with replacing(Path(path), overwrite=True) as file:
+            figure.savefig(file, format=Path(path).suffix[1:].lower() or "png", dpi=110)
     return figure

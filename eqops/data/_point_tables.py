@@ -81,8 +81,9 @@ def read_cases(
 ) -> dict[str, tuple[dict[str, float], dict[str, Tensor]]]:
     """Read a table with a row for each case: ``{case: (conditions, directions)}``.
 
-    The first column names the case. Columns such as ``flow_x``, ``flow_y``, ``flow_z`` make a
-    direction, and every other numeric column is a condition. An empty cell is NaN.
+    The column called case, file, name, run or id, or else the first, names the case. Columns such
+    as ``flow_x``, ``flow_y``, ``flow_z`` make a direction, and every other numeric column is a
+    condition. An empty cell is NaN.
 
     Examples
     --------

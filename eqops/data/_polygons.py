@@ -10,8 +10,9 @@ import numpy as np
 from numpy import ndarray
 
 # Thresholds are odd numbers because engineered shapes have round sizes.
-_THIN_TO_SHAPE = 1.37e-4
-_THIN_TO_EDGE = 1.37e-2
+_THIN_TO_SHAPE = 4.37e-4
+_THIN_TO_EDGE = 4.37e-2
+_WEAK = 0.437
 _CANCELLED = 1.37e-3
 _REFLEX = np.pi + 1.37e-2
 _CORNERS_IN_CACHE = 2**14
@@ -109,15 +110,20 @@ def point_normals(
 ) -> ndarray:
     """Angle-weighted unit normals, shared by points with one label; zero where faces cancel."""
     total = np.zeros((3, len(labels)))
-    for block, sign in zip(blocks, signs, strict=True):
-        # A sliver has a wide angle and a normal that is rounding noise, so it fades out.
+    indices = [labels[block.corners] for block in blocks]
+    for block, sign, index in zip(blocks, signs, indices, strict=True):
+        # A sliver can have a wide angle and a normal that is rounding noise, so it fades out.
         thin = np.minimum(_THIN_TO_SHAPE * radius, _THIN_TO_EDGE * block.longest_edge)
         trust = np.minimum(1, ratio(2 * block.area, block.longest_edge * thin)) ** 2
-        vectors = block.unit * (sign * trust)
-        for corner, angle in zip(block.corners, block.angles, strict=True):
-            index = labels[corner]
-            for axis in range(3):
-                np.add.at(total[axis], index, angle * vectors[axis])
+        for sums, part in zip(total, block.unit * (sign * trust), strict=True):
+            np.add.at(sums, index.ravel(), (block.angles * part).ravel())
+    # A point among slivers leans on its neighbours, and more so the less it has of its own.
+    lean = np.maximum(0, 1 - np.sqrt(dot(total, total)) / _WEAK)
+    around = np.zeros_like(total)
+    for index in indices:
+        index = index[:, (lean > 0)[index].any(0)]
+        np.add.at(around.T, index, total[:, index].mean(1).T)
+    total += lean * around
     length = np.sqrt(dot(total, total))
     return ratio(total, length * (length > _CANCELLED)).T[labels]
 

@@ -1,4 +1,4 @@
-"""STL, PLY and OBJ files, with their own points in their own order."""
+"""STL and OBJ files, with their own points in their own order."""
 
 import re
 from pathlib import Path
@@ -6,10 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy import ndarray
 
-from ._geometry import POLY_VERTEX, POLYGON, Layout
-from ._vtk import DataSet, build, run_reader, set_arrays, set_points, vtk
-
-_PLY_TYPES = {"char": "i1", "uchar": "u1", "int": "i4", "uint": "u4", "float": "f4"}
+from ._geometry import POLYGON, Layout
+from ._vtk import DataSet, build, run_reader, set_arrays, vtk
 
 
 def load_stl(path: Path) -> DataSet:
@@ -25,42 +23,6 @@ def load_stl(path: Path) -> DataSet:
     return run_reader(vtk("vtkIOGeometry").vtkSTLReader(), path, "an STL file")
 
 
-def _ply_vertices(path: Path) -> ndarray:
-    with path.open("rb") as file:
-        header = re.match(rb"ply\s.*?end_header[ \r]*\n", file.read(2**16), re.S)
-        text = header[0].decode("latin-1") if header else ""
-        first = re.search(r"^element +(\w+) +(\d+)(.*?)^(?:element|end_header)", text, re.S | re.M)
-        if first is None or first[1] != "vertex":
-            raise ValueError(
-                "It has no PLY header with vertices first, so it is cut short or not a PLY file."
-            )
-        order = ">" if "binary_big_endian" in text else "<"
-        columns = re.findall(r"^property +(\w+) +(\S+)", first[3], re.M)
-        row = [(name, np.dtype(_PLY_TYPES.get(t, t)).newbyteorder(order)) for t, name in columns]
-        count = int(first[2])
-        if count > path.stat().st_size:
-            raise ValueError(f"It is too short for its {count:,} vertices. Export it again.")
-        file.seek(len(text))
-        if re.search(r"^format +ascii", text, re.M):
-            return np.loadtxt(file, row, max_rows=count, ndmin=1)
-        return np.fromfile(file, row, count)
-
-
-def load_ply(path: Path) -> DataSet:
-    """VTK reads the faces. It would round the coordinates and drop the vertices' other values."""
-    vertices = _ply_vertices(path)
-    reader = vtk("vtkIOPLY").vtkPLYReader()
-    reader.SetDuplicatePointsForFaceTexture(False)
-    mesh = run_reader(reader, path, "a PLY file")
-    if mesh.GetNumberOfPoints() != len(vertices):
-        raise ValueError("It is cut short among its vertices. Export it again.")
-    set_points(mesh, np.stack([vertices[axis] for axis in "xyz"], 1).astype(float))
-    known = {"x", "y", "z", "nx", "ny", "nz", "red", "green", "blue", "alpha", "u", "v"}
-    others = [name for name in vertices.dtype.names or () if name not in known]
-    set_arrays(mesh.GetPointData(), {name: vertices[name] for name in others})
-    return mesh
-
-
 def _obj_vectors(text: bytes, key: bytes) -> ndarray:
     rows = re.findall(rb"^%b[ \t]+(.*)" % key, text, re.M)
     return np.loadtxt(rows, usecols=(0, 1, 2), ndmin=2) if rows else np.empty((0, 3))
@@ -69,6 +31,7 @@ def _obj_vectors(text: bytes, key: bytes) -> ndarray:
 def load_obj(path: Path) -> DataSet:
     """VTK's reader splits each vertex among its faces, so this reads the lines itself."""
     text = path.read_text(encoding="utf-8-sig", errors="replace").encode()
+    declared = re.search(rb"^# Faces: (\d+)", text[:1024], re.M)
     text = re.sub(rb"\\\n|#.*|^[ \t]+", b"", text, flags=re.M)
     points, normals = _obj_vectors(text, b"v"), _obj_vectors(text, b"vn")
     if not len(points):
@@ -86,7 +49,14 @@ def load_obj(path: Path) -> DataSet:
             nodes += (nodes < 0) * np.repeat(is_vertex.cumsum()[~is_vertex] + 1, counts)
         layout = Layout(nodes - 1, np.cumsum(np.r_[0, counts]), np.full(len(counts), POLYGON))
     else:
-        layout = Layout.of_blocks([(POLY_VERTEX, np.arange(len(points))[:, None])])
+        layout = Layout.of_points(len(points))
+    # Nothing marks the end of an OBJ file, but a cut leaves a broken line and too few faces.
+    lacking = not faces or len(np.unique(layout.nodes)) < len(points)
+    if not text.endswith(b"\n") and (lacking or (declared and len(faces) < int(declared[1]))):
+        raise ValueError(
+            "It ends in the middle of a line and lacks faces, so it seems cut short. Export it "
+            "again or, if it is complete, end it with a line break."
+        )
     mesh = build(points, layout, "Polys" if faces else "Verts")
     if len(normals) == len(points) and not re.search(rb"\s(\d+)/\d*/(?!\1\b)", text):
         set_arrays(mesh.GetPointData(), {"Normals": normals})

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 _SEPARATORS = "\t;|, "  # a comma or a space may also occur inside the cells of the others
 _LINES_TO_INSPECT = 200
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
-_UNIT = re.compile(r"(\[.*\]|\(.*\))?")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_UNIT = re.compile(r"(\[.*\]|\(.*\)|-)?")
+_LABELS = ("case", "file", "filename", "file name", "name", "run", "id")
 _DATA_SECTION = re.compile(r'^"?\[data\].*\n((?:(?!"?\[[a-z ]+\]"?[,;\t ]*$).*\n)*)', re.I | re.M)
 
 
@@ -52,20 +54,20 @@ def _header(rows: list[list[str]]) -> int:
 def _decimal(rows: list[list[str]], separator: str) -> str:
     numbers = [cell for row in rows for cell in row if _NUMBER.fullmatch(cell)]
     commas = [cell for cell in numbers if "," in cell]
-    if not commas or any("." in cell for cell in numbers if "," not in cell):
-        return "."
-    if separator != ";" and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
+    points = [cell for cell in numbers if "." in cell and "," not in cell]
+    usual, unusual = (commas, points) if separator == ";" else (points, commas)
+    if unusual and not usual and all(map(_THOUSANDS.fullmatch, unusual)):
         raise ValueError(
-            f"The comma in {commas[0]!r} could mark decimals or thousands. Save the table with "
-            "decimal points and no thousands separator."
+            f"The mark in {unusual[0]!r} could set off decimals or thousands. Save the table with "
+            "commas between columns, decimal points and no thousands separator."
         )
-    return ","
+    return "," if commas and (separator == ";" or not points) else "."
 
 
-def _parse(text: str, labels: bool) -> "DataFrame":
-    pandas = require("pandas", "train")
-    stream = io.StringIO(re.sub(r"^[ \t,;|]+$", "", text, flags=re.M))
-    lines, ends = [], []
+def _head(stream: io.StringIO) -> tuple[list[str], str, str]:
+    """The column names, separator and decimal mark. Leaves the stream at the first values."""
+    lines: list[str] = []
+    ends = []
     while len(lines) < _LINES_TO_INSPECT and (line := stream.readline()):
         if line.strip():
             lines.append(line.rstrip("\n"))
@@ -78,19 +80,26 @@ def _parse(text: str, labels: bool) -> "DataFrame":
     names = [name.lstrip("#% ") for name in rows[start]]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise ValueError(f"Two columns are called {repeated[0]!r}. Rename one.")
-    start += start + 1 < len(rows) and all(map(_UNIT.fullmatch, rows[start + 1]))
+    if start + 1 < len(rows) and all(map(_UNIT.fullmatch, rows[start + 1])):
+        start += 1
+    stream.seek(ends[start])
+    return names, separator, _decimal(rows[start + 1 :], separator)
+
+
+def _parse(text: str, labels: bool) -> "DataFrame":
+    pandas = require("pandas", "train")
+    text = re.sub(r"^[ \t,;|]+$", "", text, flags=re.M)
+    stream = io.StringIO(text)
+    names, separator, decimal = _head(stream)
+    named = {i: name for i, name in enumerate(names) if name}
     last = text.rstrip("\n").rpartition("\n")[2]
-    if last.strip(" \t,;|") and len(_cells(last, separator)) < len(
-        "\n".join(names).rstrip().split("\n")
-    ):
+    if len(_cells(last, separator)) <= max(named):
         raise ValueError(
             f"Its last row, {last[:60]!r}, has fewer values than there are columns, so the file "
             "is cut short or has a footer. Export it again, or delete that row."
         )
-    decimal = _decimal(rows[start + 1 :], separator)
-    stream.seek(ends[start])
-    first = next(i for i, name in enumerate(names) if name)
-    options: dict[str, Any] = {"converters": {first: str.strip}} if labels else {}
+    lower = [name.lower() for name in names]
+    label = lower.index(next(name for name in (*_LABELS, *lower) if name and name in lower))
     try:
         table = pandas.read_csv(
             stream,
@@ -99,17 +108,22 @@ def _parse(text: str, labels: bool) -> "DataFrame":
             header=None,
             skipinitialspace=True,
             low_memory=False,
-            **options,
+            dtype={label: str} if labels else None,
+            keep_default_na=not labels,
+            na_values=[""],
         )
+    except pandas.errors.EmptyDataError as error:
+        raise ValueError("It has column names, but no row of values.") from error
     except pandas.errors.ParserError as error:
-        raise ValueError(f"Its rows differ in length (below the header: {error}).") from error
-    named = {i: name for i, name in enumerate(names[: table.shape[1]]) if name}
+        detail = str(error).rpartition("error: ")[2].strip()
+        raise ValueError(f"Its rows differ in length. Below the header: {detail}.") from error
     if table.drop(columns=[0, *named]).notna().any(axis=None):
         raise ValueError("A column has values but no name. Name it, or delete it.")
-    table = table[list(named)].rename(columns=named)
-    for name in table.columns[labels:]:
-        table[name] = _numbers_or_text(table[name], decimal)
-    return table
+    columns = {names[label]: table[label].fillna("").str.strip()} if labels else {}
+    for i, name in named.items():
+        if name not in columns:
+            columns[name] = _numbers_or_text(table[i].rename(name), decimal)
+    return pandas.DataFrame(columns)
 
 
 def _numbers_or_text(column: Any, decimal: str) -> Any:
@@ -136,7 +150,8 @@ def read_table(path: str | os.PathLike[str], *, labels: bool = False) -> "DataFr
 
     The separator, decimal commas, titles above the header, empty rows and Ansys's ``[Data]``
     sections are recognised. Each column is all numbers or all text; missing values are NaN. With
-    ``labels`` the first column is text, so that a case called ``007`` keeps its name.
+    ``labels``, the column called case, file, name, run or id (or else the first) comes first and is
+    text, so that a case called ``007`` keeps its name.
 
     Examples
     --------

@@ -7,6 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 _PIXELS = 560
+_MARGINS = 3.137, 3.291, 0  # odd, to keep the edges of round-sized shapes off the pixels' centres
 _TRIANGLES_AT_ONCE = 2**14
 
 
@@ -33,8 +34,7 @@ def project(pos: ndarray, used: ndarray, eye: ndarray, up: ndarray) -> ndarray:
     axes = np.stack([right, np.cross(eye, right), eye])
     xyz = pos @ (axes / np.linalg.norm(axes, axis=1, keepdims=True)).T
     low, high = xyz[used].min(0), xyz[used].max(0)
-    # The odd margin keeps the edges of round-sized shapes off the pixels' centres.
-    return (np.clip(xyz, low, high) - low) * (_PIXELS / ((high - low)[:2].max() or 1)) + 3.137
+    return (np.clip(xyz, low, high) - low) * (_PIXELS / ((high - low)[:2].max() or 1)) + _MARGINS
 
 
 def _ranges(low: ndarray, high: ndarray) -> tuple[ndarray, ndarray]:

@@ -18,7 +18,8 @@ from ._geometry import Layout
 from ._sample import check_nodes, check_point_count
 
 DataSet = Any
-_DECLARED_POINTS = re.compile(rb'(?:NumberOfPoints=["\']|^POINTS |^element vertex )\s*(\d+)', re.M)
+_END_MARK = "eqops_end_of_file"
+_DECLARED_POINTS = re.compile(rb'(?:NumberOfPoints=["\']|^POINTS )\s*(\d+)', re.M)
 
 
 def vtk(module: str) -> Any:
@@ -75,7 +76,8 @@ def build(points: ndarray, layout: Layout, cells: str | None = None) -> DataSet:
 @contextmanager
 def _complaints() -> Iterator[list[str]]:
     """Collect what VTK would print. It reports a damaged file that way, and then carries on."""
-    core, found = vtk("vtkCommonCore"), []
+    core = vtk("vtkCommonCore")
+    found: list[str] = []
     window, previous = core.vtkStringOutputWindow(), core.vtkOutputWindow.GetInstance()
     verbosity, shown = core.vtkLogger.GetCurrentVerbosityCutoff(), window.GetGlobalWarningDisplay()
     core.vtkOutputWindow.SetInstance(window)
@@ -87,8 +89,10 @@ def _complaints() -> Iterator[list[str]]:
         window.SetGlobalWarningDisplay(shown)
         core.vtkLogger.SetStderrVerbosity(verbosity)
         core.vtkOutputWindow.SetInstance(previous)
-    for text in re.findall(r"^.*, line \d+\n(?:vtk\w+ \(\w+\): )?(.*)", window.GetOutput(), re.M):
-        found.append(text.strip().rstrip("."))
+    output = window.GetOutput()  # bytes, if it quotes a binary file
+    output = output.decode("latin-1") if isinstance(output, bytes) else output
+    for text in re.findall(r"^.*, line \d+\n(?:vtk\w+ \(\w+\): )?(.*)", output, re.M):
+        found.append(text.partition(" for file:")[0].strip(" ."))
 
 
 def run_reader(reader: Any, path: Path, kind: str) -> DataSet:
@@ -97,7 +101,8 @@ def run_reader(reader: Any, path: Path, kind: str) -> DataSet:
     reader.SetFileName(str(path))
     with _complaints() as complaints:
         reader.Update()
-    mesh = reader.GetOutputDataObject(0)
+        mesh = reader.GetOutputDataObject(0)
+    complaints = [text for text in complaints if _END_MARK not in text]
     if complaints or mesh is None or not mesh.IsA("vtkDataSet"):
         detail = f" (VTK reports: {complaints[0][:200]!a})" if complaints else ""
         raise ValueError(f"It is cut short, damaged, or not {kind}{detail}. Export it again.")
@@ -112,6 +117,10 @@ def run_reader(reader: Any, path: Path, kind: str) -> DataSet:
 
 
 def load_xml(path: Path) -> DataSet:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4096))
+        if b"</VTKFile>" not in file.read():  # VTK can crash on such a file
+            raise ValueError("It is cut short, or not a VTK XML file. Export it again.")
     return run_reader(vtk("vtkIOXML").vtkXMLGenericDataObjectReader(), path, "a VTK XML file")
 
 
@@ -119,6 +128,15 @@ def load_legacy(path: Path) -> DataSet:
     reader = vtk("vtkIOLegacy").vtkDataSetReader()
     for kind in ("Scalars", "Vectors", "Normals", "Tensors", "ColorScalars", "TCoords", "Fields"):
         getattr(reader, f"ReadAll{kind}On")()  # or only the first array of each kind is read
+    with path.open("rb") as file:
+        if re.search(rb"^\s*ASCII\s*$", file.read(1024), re.M | re.I):
+            # If text ends early, VTK leaves stale memory in the array. It does object to a word.
+            content = path.read_bytes() + f"\n\n{_END_MARK}\n".encode()
+            array = vtk("util.numpy_support").numpy_to_vtk(
+                np.frombuffer(content, np.int8), deep=True, array_type=vtk("vtkCommonCore").VTK_CHAR
+            )
+            reader.SetInputArray(array)
+            reader.ReadFromInputStringOn()
     return run_reader(reader, path, "a legacy VTK file")
 
 
