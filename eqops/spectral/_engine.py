@@ -1,6 +1,7 @@
 """The computation behind the isotropic and steerable convolutions."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from .._checks import check_width
 from ..groups import join_irreps
 from ._hartley import analyse, synthesise
+from ._mixing import mix
 from ._modes import cell_size, check_field, check_positive, check_resolved
 from ._orbits import OrbitPartition
 from ._plan import Design, Plan, make_plan
@@ -60,8 +62,8 @@ class SpectralConv(nn.Module):
         self.groups, self.spacing, self.ndim = groups, spacing, ndim
         self.paths = self._find_paths()
         self.weights = nn.ParameterList(self._random_weight(path, size) for path in self.paths)
-        self._depthwise = all(weight.shape[2:] == (1, 1) for weight in self.weights)
-        self._groups = 1 if self._depthwise else int(groups)
+        # Groups of one channel are multiplied elementwise, so the plan need not tell them apart.
+        self._groups = 1 if all(w.shape[2:] == (1, 1) for w in self.weights) else int(groups)
         names = tuple(
             (str(self.irreps_in[i].ir), l, str(self.irreps_out[o].ir)) for i, l, o in self.paths
         )
@@ -84,13 +86,19 @@ class SpectralConv(nn.Module):
         """The degrees of the harmonics that couple two irreps."""
         raise NotImplementedError
 
-    def forward(self, x: Tensor, *, spacing: float | None = None) -> Tensor:
-        """Convolve a field whose cells have the side ``spacing``, by default the layer's own."""
+    def forward(
+        self, x: Tensor, *, spacing: float | None = None, cells: Sequence[Tensor] | None = None
+    ) -> Tensor:
+        """Convolve a field whose cells have the side ``spacing``, by default the layer's own.
+
+        ``cells`` holds a tensor of indices for each axis. Only that part of the result is computed.
+        """
         check_field(x, self.ndim)
-        if x.shape[-1] != sum(self._widths):
-            check_width(x, self.irreps_in, "The field")
-        if x.shape[0] == 0:
-            return x.new_zeros(*x.shape[:-1], self.irreps_out.dim)
+        check_width(x, self.irreps_in, "The field")
+        if cells is not None and len(cells) != self.ndim:
+            raise ValueError(
+                f"cells has {len(cells)} entries. Pass one for each of {self.ndim} axes."
+            )
         shape = tuple(_fixed(n) for n in x.shape[1:-1])
         spacing = _fixed(self.spacing if spacing is None else spacing)
         plan = self._plan(self._description, shape, spacing, x.dtype, x.device)
@@ -107,7 +115,7 @@ class SpectralConv(nn.Module):
             y = self._reach(target, rows, plan)
             y = y.unflatten(0, (spectrum.shape[1], self._groups, -1))
             outputs.append(y.permute(3, 0, 1, 4, 2).flatten(2, 3))
-        return synthesise(join_irreps(outputs), plan.axes)
+        return synthesise(join_irreps(outputs), plan.axes, cells)
 
     def extra_repr(self) -> str:
         return f"{self.irreps_in} -> {self.irreps_out}, modes={self.modes}, groups={self.groups}"
@@ -127,19 +135,14 @@ class SpectralConv(nn.Module):
 
     def _reach(self, target: int, rows: dict[int, Tensor], plan: Plan) -> Tensor:
         """Sum the paths into one block of the output."""
-        inputs, weights = [], []
+        inputs, weights, tables = [], [], []
         for path, name, weight in zip(self.paths, self._design.paths, self.weights, strict=True):
             if path.target == target:
-                x, table, scatter = rows[path.source], plan.tables[path.l], plan.scatters[name[2]]
-                inputs.append(multiply(plan.gathers[name], x.flatten(1)).unflatten(1, x.shape[1:]))
-                weights.append(_at_orbits(weight.to(x.dtype), table))
-        z, w = _cat(inputs, 2), _cat(weights, 2)
-
-        slots = [orbits * size for orbits, size in plan.buckets]
-        pieces = z.split([n * (z.shape[0] // sum(slots)) for n in slots])
-        mix = _mix_depthwise if self._depthwise else _mix_groups
-        y = _cat(list(map(mix, pieces, w.split([orbits for orbits, _ in plan.buckets]))), 0)
-        return multiply(scatter, y.flatten(1)).unflatten(1, y.shape[1:])
+                inputs.append(multiply(plan.gathers[name], rows[path.source]))
+                weights.append(weight.to(inputs[0].dtype))
+                tables.append(plan.tables[path.l])
+                scatter = plan.scatters[name[2]]
+        return multiply(scatter, mix(inputs, weights, tables, plan.buckets), transpose=True)
 
     def _find_paths(self) -> list[Path]:
         depthwise = self.groups == "depthwise"
@@ -177,28 +180,6 @@ def _fixed(number: Any) -> Any:
     if number is None or not torch.compiler.is_compiling():
         return number
     return torch.fx.experimental.symbolic_shapes.guard_scalar(number)
-
-
-def _at_orbits(weight: Tensor, table: Tensor) -> Tensor:
-    if table.is_floating_point():
-        return torch.tensordot(table, weight, 1)
-    return weight.index_select(0, table)
-
-
-def _mix_groups(z: Tensor, w: Tensor) -> Tensor:
-    """``(rows, batch, inputs)`` times ``(orbits, groups, inputs, outputs)``."""
-    w = w.flatten(0, 1)
-    return torch.bmm(z.view(w.shape[0], -1, z.shape[2]), w).view(*z.shape[:2], -1)
-
-
-def _mix_depthwise(z: Tensor, w: Tensor) -> Tensor:
-    """``(rows, batch, paths * copies)`` times ``(orbits, copies, paths, 1)``."""
-    w = w.permute(0, 3, 2, 1).contiguous()
-    return (z.view(w.shape[0], -1, *w.shape[2:]) * w).sum(2).view(*z.shape[:2], -1)
-
-
-def _cat(tensors: list[Tensor], dim: int) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.cat(tensors, dim)
 
 
 def _check_groups(groups: Groups, irreps: Irreps) -> None:

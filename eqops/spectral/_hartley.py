@@ -5,10 +5,13 @@ As a matrix product it keeps channels last, and computes no mode that is cut off
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from ._modes import at_least_single
 
 _MOST_MATRIX_MODES = 192  # beyond this an FFT is faster
 _FEWEST_COLUMNS = 8  # below this a batch of products is slower than transposing
@@ -41,16 +44,20 @@ def analyse(x: Tensor, axes: list[Axis]) -> Tensor:
     return x.flatten(1, -2)
 
 
-def synthesise(x: Tensor, axes: list[Axis]) -> Tensor:
-    """The transpose of :func:`analyse`, which undoes it on the kept modes."""
+def synthesise(x: Tensor, axes: list[Axis], cells: Sequence[Tensor] | None = None) -> Tensor:
+    """The transpose of :func:`analyse`, at every cell or only at some ``cells`` of each axis."""
     x = x.unflatten(1, [len(axis.kept) for axis in axes])
-    for dim, axis in reversed(list(enumerate(axes, 1))):
+    order = list(range(len(axes), 0, -1))
+    if cells is not None and not torch.compiler.is_compiling():
+        order.sort(key=lambda dim: len(cells[dim - 1]) / x.shape[dim])  # shrink the work early
+    for dim in order:
+        axis, wanted = axes[dim - 1], slice(None) if cells is None else cells[dim - 1]
         if axis.matrix is None:
             zeros = x.new_zeros(*x.shape[:dim], axis.period, *x.shape[dim + 1 :])
             x = _by_fft(zeros.index_add(dim, axis.kept, x), dim, axis.period)
-            x = x.narrow(dim, 0, axis.size)
+            x = x.movedim(dim, 0)[: axis.size][wanted].movedim(0, dim)
         else:
-            x = _by_matrix(x, dim, axis.matrix.T)
+            x = _by_matrix(x, dim, axis.matrix.T[wanted])
     return x.contiguous()
 
 
@@ -64,7 +71,5 @@ def _by_matrix(x: Tensor, dim: int, matrix: Tensor) -> Tensor:
 
 
 def _by_fft(x: Tensor, dim: int, period: int) -> Tensor:
-    spectrum = torch.fft.fft(
-        x.to(torch.promote_types(x.dtype, torch.float32)), period, dim, "ortho"
-    )
+    spectrum = torch.fft.fft(at_least_single(x), period, dim, "ortho")
     return (spectrum.real - spectrum.imag).to(x.dtype)

@@ -1,27 +1,46 @@
 """The Fourier modes of a box of cubic cells."""
 
 import math
+from collections.abc import Sequence
+from numbers import Real
 
 import torch
 from torch import Tensor
 
+_MOST_CELLS = 512**3
+
 
 def check_positive(value: float | None, name: str) -> None:
     """Require a finite positive number, or ``None``."""
-    if value is not None and not 0 < value < math.inf:
-        raise ValueError(f"{name}={value} is not a positive number. Pass one above zero.")
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise ValueError(f"{name}={value!r} is invalid. Pass one Python number above zero.")
 
 
 def check_field(x: Tensor, ndim: int) -> None:
     """Require a real field with a batch axis, ``ndim`` grid axes and channels last."""
-    if x.ndim != ndim + 2 or 0 in x.shape[1:-1]:
+    if x.ndim != ndim + 2 or 0 in x.shape[:-1]:
         raise ValueError(
             f"The field has shape {tuple(x.shape)}, but a {ndim}D field is (batch, "
-            f"{', '.join('XYZ'[:ndim])}, channels) with at least one cell. Add the missing axis, "
+            f"{', '.join('XYZ'[:ndim])}, channels) with no empty axis. Add the missing axis, "
             "or build a layer for scalars on a line or a plane with ndim=1 or ndim=2."
         )
     if not x.is_floating_point():
         raise ValueError(f"The field has dtype {x.dtype}, but fields are real. Pass x.float().")
+
+
+def at_least_single(x: Tensor) -> Tensor:
+    """Widen half precision, in which there is no FFT."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def grid_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
+    """The checked sides of a grid. One number is a cube."""
+    sides = tuple(shape) if isinstance(shape, Sequence) else (shape,) * 3
+    if not 1 <= len(sides) <= 3 or any(n < 1 or n != int(n) for n in sides):
+        raise ValueError(f"shape={shape} is not a grid. Pass one to three positive integers.")
+    if math.prod(sides) > _MOST_CELLS:
+        raise ValueError(f"shape={shape} has more than 512^3 cells. Pass a smaller grid.")
+    return tuple(map(int, sides))
 
 
 def cell_size(shape: tuple[int, ...], spacing: float | None) -> float:
@@ -43,9 +62,9 @@ def check_resolved(shape: tuple[int, ...], spacing: float, modes: float | None) 
         )
 
 
-def frequencies(size: int) -> Tensor:
+def frequencies(size: int, device: torch.device | None = None) -> Tensor:
     """The whole numbers of cycles along an axis, in FFT order."""
-    return (torch.arange(size) + size // 2) % size - size // 2
+    return (torch.arange(size, device=device) + size // 2) % size - size // 2
 
 
 def wavevectors(axes: list[Tensor], shape: tuple[int, ...], spacing: float) -> Tensor:

@@ -13,6 +13,7 @@ from ._modes import (
     check_positive,
     check_resolved,
     frequencies,
+    grid_shape,
     snap,
     wavenumbers,
     wavevectors,
@@ -102,12 +103,14 @@ class OrbitPartition:
 
     def _label(self, k: Tensor, spacing: float) -> Tensor:
         """A row of numbers for each wavevector, equal exactly within an orbit."""
-        radius = snap(wavenumbers(k))[:, None]
+        # On a cube these are whole numbers, which snapping restores exactly.
+        length = max(self.shape) * self.spacing
+        radius = snap((wavenumbers(k) * length) ** 2).sqrt()[:, None] / length
         if self.kind == "shells":
             return radius
         if self.kind == "rounded":
             return (snap(radius / self.bin_width) + 0.5).floor()
-        k = snap(k)
+        k = snap(k * length) / length
         if self.kind == "none":
             return torch.cat([radius, k], 1)
         columns = [radius, k.abs().sort(-1).values]
@@ -148,16 +151,14 @@ def orbit_partition(
     >>> [orbit_partition(32, kind).count for kind in ("rounded", "shells", "Oh", "O", "none")]
     [29, 464, 969, 1424, 32768]
     """
-    sides = tuple(shape) if isinstance(shape, Sequence) else (shape,) * 3
-    if not 1 <= len(sides) <= 3 or any(n < 1 or n != int(n) for n in sides):
-        raise ValueError(f"shape={shape} is not a grid. Pass one to three positive integers.")
+    sides = grid_shape(shape)
     if kind not in get_args(Kind):
         raise ValueError(f"kind={kind!r} is unknown. Pass one of {get_args(Kind)}.")
     check_positive(modes, "modes")
     check_positive(bin_width, "bin_width")
     spacing = cell_size(sides, spacing)
     check_resolved(sides, spacing, modes)
-    return OrbitPartition(tuple(map(int, sides)), kind, modes, bin_width, spacing)
+    return OrbitPartition(sides, kind, modes, bin_width, spacing)
 
 
 def _rank_rows(rows: Tensor) -> Tensor:

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from . import _stencils
 from ._hartley import Axis, hartley_axis
+from ._mixing import Buckets
 from ._modes import below, frequencies, snap, wavenumbers, wavevectors
 from ._orbits import OrbitPartition
 from ._profiles import Profile
-from ._sparse import Sparse, sparse_matrix, transpose
+from ._sparse import Sparse, sparse_matrix
 
 _BUCKET_RATIO = 1.3  # orbits whose sizes differ by less are padded to one size
 
@@ -36,11 +37,11 @@ class Plan(NamedTuple):
 
     Orbits of about one size form a bucket, which is one batched matrix product. ``gathers`` sort
     the spectrum, as rows (mode, group, component), into rows (orbit, group, member, component),
-    applying a path's harmonics on the way. ``scatters`` sort it back.
+    applying a path's harmonics on the way. Transposed, ``scatters`` sort it back.
     """
 
     axes: list[Axis]
-    buckets: list[tuple[int, int]]  # the number of orbits, and their padded size
+    buckets: Buckets
     tables: dict[int, Tensor]  # by degree: each orbit's weight number, or its profile's values
     gathers: dict[tuple[str, int, str], Sparse]
     scatters: dict[str, Sparse]
@@ -83,10 +84,9 @@ def _build(design: Design, shape: tuple[int, ...], spacing: float) -> Plan:
         if isinstance(radial, OrbitPartition) and not radial.mirrored:
             read, write = (_stencils.fourier_parts(dim, len(shape), f) for f in (1, 1 - 1j))
             gathers[name, 0, name] = layout.matrix(read)
-            scatters[name] = transpose(layout.matrix(write))
+            scatters[name] = layout.matrix(write)
         else:
-            gathers[name, 0, name] = layout.matrix(_stencils.identity(dim))
-            scatters[name] = transpose(gathers[name, 0, name])
+            gathers[name, 0, name] = scatters[name] = layout.matrix(_stencils.identity(dim))
     for source, l, target in set(design.paths) - set(gathers):
         stencil = _stencils.harmonic(Irrep(source), l, Irrep(target), k, layout.signless)
         gathers[source, l, target] = layout.matrix(stencil)

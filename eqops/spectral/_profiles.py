@@ -28,8 +28,9 @@ class SplineProfile:
 
     Examples
     --------
-    >>> SplineProfile(6)(torch.tensor([0.0, 3.0, 1e6]), 0).sum(1)
-    tensor([1.0000, 1.0000, 1.0000])
+    >>> SplineProfile(6)(torch.tensor([0.0, 4.0]), 0)
+    tensor([[0.1667, 0.6667, 0.1667, 0.0000, 0.0000, 0.0000],
+            [0.0000, 0.0208, 0.4792, 0.4792, 0.0208, 0.0000]])
     """
 
     size: int = 12

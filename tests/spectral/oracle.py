@@ -1,21 +1,32 @@
-"""The convolutions as their formulas read: a full complex FFT, and one matrix for each mode."""
+"""Slow and plain references for the spectral layers."""
 
 from itertools import product
 
 import torch
 from e3nn import o3
 
-from eqops.groups import join_irreps, split_irreps
+from eqops.groups import cube_symmetries, join_irreps, split_irreps, transform_grid
 from eqops.spectral import OrbitPartition
 
 
+@torch.no_grad()
+def cube_errors(layer, x):
+    """The relative error of equivariance under each of the 48 symmetries."""
+    y, errors = layer(x), []
+    for g in cube_symmetries():
+        moved = layer(transform_grid(x, layer.irreps_in, g))
+        errors.append((moved - transform_grid(y, layer.irreps_out, g)).norm() / y.norm())
+    return torch.stack(errors)
+
+
 def complex_convolution(conv, x):
+    """The layer as its formula reads: a full complex FFT, and one matrix for each mode."""
     shape, dims = x.shape[1:-1], tuple(range(1, x.ndim - 1))
     spacing = conv.spacing or 1 / max(shape)
     axes = [torch.fft.fftfreq(n, spacing, dtype=torch.float64) for n in shape]
     k = torch.stack(torch.meshgrid(*axes, indexing="ij"), -1).flatten(0, -2)
     blocks = split_irreps(torch.fft.fftn(x, dim=dims).flatten(1, -2), conv.irreps_in)
-    outputs = [0] * len(conv.irreps_out)
+    outputs = [x.new_zeros(len(x), len(k), copies, ir.dim) for copies, ir in conv.irreps_out]
     for (i, l, o), weight in zip(conv.paths, conv.weights, strict=True):
         angular = _angular(conv.irreps_in[i].ir, l, conv.irreps_out[o].ir, k, spacing)
         radial = _radial(conv, weight, k.norm(dim=1), l)

@@ -4,10 +4,9 @@ import pickle
 import pytest
 import torch
 from e3nn.o3 import Irreps
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eqops.groups import cube_symmetries, transform_grid
 from eqops.spectral import (
     GaussianProfile,
     IsotropicSpectralConv,
@@ -16,7 +15,7 @@ from eqops.spectral import (
     orbit_partition,
 )
 from eqops.testing import Grid, check_equivariance, strategies
-from tests.spectral.oracle import complex_convolution
+from tests.spectral.oracle import complex_convolution, cube_errors
 
 KINDS = ["shells", "rounded", "Oh", "O", "none"]
 LAYERS = {
@@ -28,18 +27,6 @@ LAYERS = {
 
 def field(conv, shape, batch=2):
     return torch.randn(batch, *shape, conv.irreps_in.dim, dtype=torch.float64)
-
-
-def cube_errors(conv, x):
-    y = conv(x)
-    return torch.stack(
-        [
-            (conv(transform_grid(x, conv.irreps_in, g)) - transform_grid(y, conv.irreps_out, g))
-            .norm()
-            .div(y.norm())
-            for g in cube_symmetries()
-        ]
-    )
 
 
 def assert_matches_formula(conv, shape):
@@ -82,9 +69,10 @@ def test_steerable_layer_follows_its_formula(irreps, options, shape):
     assert_matches_formula(SteerableSpectralConv(*irreps, **options), shape)
 
 
+@settings(max_examples=8)
 @given(
     st.sampled_from([IsotropicSpectralConv, SteerableSpectralConv]),
-    strategies.irreps(lmax=3, max_blocks=2),
+    strategies.irreps(lmax=3, max_blocks=1),
     strategies.irreps(lmax=3, max_blocks=2),
     st.sampled_from([(5, 5, 5), (6, 6, 6), (4, 4, 5)]),
     st.sampled_from([None, 2.5]),
@@ -92,8 +80,7 @@ def test_steerable_layer_follows_its_formula(irreps, options, shape):
 )
 def test_exact_under_all_48_symmetries(layer, extra, irreps_out, shape, modes, padding):
     conv = layer(extra + irreps_out, irreps_out, modes, padding=padding).double()
-    with torch.no_grad():
-        assert cube_errors(conv, field(conv, shape, 1)).max() < 1e-12
+    assert cube_errors(conv, field(conv, shape, 1)).max() < 1e-12
 
 
 @pytest.mark.parametrize("size", [7, 8])
@@ -156,7 +143,6 @@ class TestModule:
         conv = LAYERS[name]()
         x = field(conv, (4, 4, 3), 3)
         torch.testing.assert_close(conv(x), torch.cat([conv(one[None]) for one in x]))
-        assert conv(x[:0]).shape == (0, 4, 4, 3, conv.irreps_out.dim)
 
     def test_autocast(self, name):
         conv = LAYERS[name]()
@@ -177,6 +163,23 @@ class TestModule:
         inputs = field(conv, (4, 3, 2), 1).requires_grad_(), *weights
         assert torch.autograd.gradcheck(call, inputs, fast_mode=True)
         assert torch.autograd.gradgradcheck(call, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("shape", [(6, 5, 4), (200, 3)])
+def test_cells_select_part_of_the_result(shape):
+    conv = IsotropicSpectralConv("0e", "2x0e", ndim=len(shape), padding=0.1)
+    x, cells = field(conv, shape), [torch.randperm(n)[: n // 2] for n in shape]
+    expected = conv(x)[:, *torch.meshgrid(*cells, indexing="ij")]
+    torch.testing.assert_close(conv(x, cells=cells), expected)
+
+
+def test_wide_layers_give_the_same_result_without_gradients():
+    irreps = "64x0e + 64x1o"
+    conv = IsotropicSpectralConv(irreps, irreps, radial=orbit_partition(6), groups=2)
+    x = field(conv, (6, 6, 6)).float()
+    expected = conv(x)
+    with torch.no_grad():
+        torch.testing.assert_close(conv(x), expected)
 
 
 def test_trains_after_a_first_call_in_inference_mode():

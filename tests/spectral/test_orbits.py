@@ -48,6 +48,13 @@ def test_rounded_shells_hold_the_radii_near_a_multiple_of_the_width(width):
     assert torch.equal(partition.index, bins.unique(return_inverse=True)[1])
 
 
+@pytest.mark.parametrize("kind", ["shells", "Oh", "O"])
+def test_orbits_do_not_depend_on_the_unit_of_length(kind):
+    assert torch.equal(
+        orbit_partition(14, kind, spacing=0.37).index, orbit_partition(14, kind).index
+    )
+
+
 def test_truncation_keeps_a_ball():
     partition = orbit_partition(10, modes=3)
     inside = sum(a * a + b * b + c * c < 9 for a, b, c in product(range(-3, 4), repeat=3))
