@@ -1,0 +1,189 @@
+"""A Fourier neural operator on irreps fields, and time stepping with it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import torch
+from e3nn.o3 import Irreps
+from torch import Tensor, nn
+
+from .._checks import check_finite
+from ..nn import Conditioning, Gate, Linear, Norm, Quadratic, Sequential
+from ..spectral import FourierBlock, SteerableSpectralConv
+
+_BRANCH_SCALE = 0.25  # each block starts near the identity
+
+
+class EqFNO(Sequential):
+    r"""A Fourier neural operator from grid to grid, with vectors and tensors in every layer.
+
+    .. math:: y = Q \circ B_L \circ \dots \circ B_1 \circ P\, (x)
+
+    P lifts each cell to the hidden irreps, each B is a :class:`~eqops.spectral.FourierBlock`, and
+    Q reads the output. The standard model, from :meth:`build`, is exact under the cube's 48
+    symmetries (Oh) and, unless padded, under whole-cell shifts. Its weights serve any grid that
+    holds its modes.
+
+    ``model(x, *, conditions=None, spacing=None)`` maps ``(batch, X, Y, Z, irreps_in.dim)`` to
+    ``(batch, X, Y, Z, irreps_out.dim)``; ``conditions`` is ``(batch, C)``.
+
+    Parameters
+    ----------
+    lift, project : torch.nn.Module
+        P and Q.
+    blocks : sequence of torch.nn.Module
+
+    Examples
+    --------
+    >>> model = EqFNO.build("0e + 1o", "1o", modes=4, layers=2)
+    >>> model(torch.randn(2, 8, 8, 8, 4)).shape
+    torch.Size([2, 8, 8, 8, 3])
+    """
+
+    def __init__(self, lift: nn.Module, blocks: Sequence[nn.Module], project: nn.Module) -> None:
+        if not isinstance(lift, nn.Module):
+            raise TypeError("EqFNO takes modules. For irreps, call EqFNO.build(irreps_in, ...).")
+        super().__init__(lift, *blocks, project)
+
+    @classmethod
+    def build(
+        cls,
+        irreps_in: Irreps | str,
+        irreps_out: Irreps | str,
+        *,
+        conditions: int = 0,
+        hidden: Irreps | str = "8x0e + 4x1o + 4x1e",
+        modes: float | None = 8,
+        layers: int = 3,
+        padding: float = 0.0,
+    ) -> Self:
+        """The standard model. Scale its inputs and outputs to about one.
+
+        Parameters
+        ----------
+        irreps_in, irreps_out : Irreps or str
+        conditions : int
+            The number of scalars for each field, such as a viscosity or a time step.
+        hidden : Irreps or str
+            The features between blocks. Irreps of the input or output that it lacks are added.
+        modes, padding
+            As for :class:`~eqops.spectral.SteerableSpectralConv`.
+        layers : int
+            The number of blocks.
+        """
+        irreps_in, irreps_out, hidden = Irreps(irreps_in), Irreps(irreps_out), Irreps(hidden)
+        if layers < 1:
+            raise ValueError(f"layers={layers} leaves no blocks. Pass 1 or more.")
+        ends = (irreps_in + irreps_out).regroup()
+        hidden = (
+            hidden + Irreps([(2 * n, ir) for n, ir in ends if not hidden.count(ir)])
+        ).regroup()
+        _check_reached(irreps_in, hidden, irreps_out, layers)
+        lift = _Lift(irreps_in, hidden)
+        hidden = lift.irreps_out
+
+        def block() -> FourierBlock:
+            conv = SteerableSpectralConv(hidden, hidden, modes, padding=padding)
+            gate, last = Gate(hidden), Linear(hidden, hidden)
+            with torch.no_grad():
+                for weight in (*conv.parameters(), *last.parameters()):
+                    weight *= _BRANCH_SCALE
+            first = [Conditioning(hidden, conditions)] if conditions else []
+            # This norm leaves small features alone, and keeps the products of large ones bounded.
+            norm, products = Norm(hidden, eps=1.0), Quadratic(hidden, gate.irreps_in, channels=4)
+            return FourierBlock(conv, Sequential(norm, *first, products, gate, last))
+
+        conv = SteerableSpectralConv(hidden, irreps_out, modes, padding=padding)
+        return cls(lift, [block() for _ in range(layers)], _Project(conv))
+
+    def forward(self, x: Tensor, **keywords: Any) -> Tensor:
+        check_finite(x, "The field")
+        return super().forward(x, **{name: v for name, v in keywords.items() if v is not None})
+
+
+def rollout(
+    step: Callable[..., Tensor], x: Tensor, steps: int, *, residual: bool = False, **keywords: Any
+) -> Tensor:
+    """Apply ``step`` to its own output, and return the states after 1 to ``steps`` steps.
+
+    Gradients flow through every step; use ``torch.no_grad()`` to predict.
+
+    Parameters
+    ----------
+    step : callable
+        Maps a state ``(batch, ...)`` to the next. It also receives ``keywords``.
+    residual : bool
+        ``step`` returns the change of the state, which is usually easier to learn.
+
+    Returns
+    -------
+    Tensor
+        ``(batch, steps, ...)``.
+
+    Examples
+    --------
+    >>> rollout(lambda x: x / 2, torch.tensor([8.0]), 3)
+    tensor([[4., 2., 1.]])
+    """
+    if steps < 1:
+        raise ValueError(f"steps={steps} leaves nothing to return. Pass 1 or more.")
+    given, made = (Irreps(getattr(step, name, "")) for name in ("irreps_in", "irreps_out"))
+    if given.simplify() != made.simplify():
+        raise ValueError(
+            f"The step maps {given} to {made}, so it cannot take its own output. Give it equal "
+            "irreps, or wrap it in a function that adds the inputs which stay fixed."
+        )
+    states = []
+    for _ in range(steps):
+        y = step(x, **keywords)
+        if y.shape != x.shape:
+            raise ValueError(
+                f"The step maps shape {tuple(x.shape)} to {tuple(y.shape)}. It must keep the shape."
+            )
+        x = x + y if residual else y
+        states.append(x)
+    return torch.stack(states, 1)
+
+
+class _Lift(nn.Module):
+    """A linear map onto the hidden irreps. Those that the input lacks start at zero."""
+
+    def __init__(self, irreps_in: Irreps, hidden: Irreps) -> None:
+        super().__init__()
+        present = Irreps([block for block in hidden if irreps_in.count(block.ir)])
+        absent = Irreps([block for block in hidden if block not in list(present)])
+        self.irreps_in, self.irreps_out = irreps_in, present + absent
+        self.linear, self._zeros = Linear(irreps_in, present), absent.dim
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.pad(self.linear(x), (0, self._zeros))
+
+
+class _Project(nn.Module):
+    """A convolution, plus a linear map that carries the modes beyond its cutoff."""
+
+    def __init__(self, conv: SteerableSpectralConv) -> None:
+        super().__init__()
+        self.irreps_in, self.irreps_out = conv.irreps_in, conv.irreps_out
+        self.conv, self.linear = conv, Linear(conv.irreps_in, conv.irreps_out)
+        with torch.no_grad():
+            for weight in self.parameters():
+                weight *= _BRANCH_SCALE
+
+    def forward(self, x: Tensor, spacing: float | None = None) -> Tensor:
+        return self.conv(x, spacing=spacing) + self.linear(x)
+
+
+def _check_reached(irreps_in: Irreps, hidden: Irreps, irreps_out: Irreps, layers: int) -> None:
+    """Follow which irreps can depend on the input, through convolutions and products."""
+    reached = {ir for _, ir in irreps_in.regroup()}
+    harmonics = {ir for _, ir in Irreps.spherical_harmonics(2 * hidden.lmax)}
+    for stage in range(2 * layers + 1):
+        factors = reached if stage % 2 else harmonics
+        reached |= {c for a in reached for b in factors for c in a * b if c in hidden}
+    for _, ir in irreps_out.regroup():
+        if ir not in reached:
+            raise ValueError(
+                f"No path leads from {irreps_in} to the output {ir} with layers={layers} and "
+                f"hidden={hidden}, so it would be zero. Add layers, or 1o and 1e to hidden."
+            )

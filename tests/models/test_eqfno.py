@@ -1,0 +1,100 @@
+import copy
+import pickle
+
+import pytest
+import torch
+
+from eqops.models import EqFNO, rollout
+from eqops.spectral import Curl, Resample
+from eqops.testing import Grid, assert_equivariant, check_equivariance
+from tests.spectral.oracle import cube_errors
+
+SMALL = {"hidden": "2x0e + 1o + 1e", "modes": 2, "layers": 2}
+
+
+@pytest.mark.parametrize(
+    ("irreps_in", "irreps_out", "shape"),
+    [("1o", "1o", (4, 4, 4)), ("0e", "1e + 2e", (5, 5, 5)), ("1e + 0o", "0e", (4, 3, 5))],
+)
+def test_exact_under_all_48_symmetries(irreps_in, irreps_out, shape):
+    model = EqFNO.build(irreps_in, irreps_out, **SMALL).double()
+    x = torch.randn(1, *shape, model.irreps_in.dim, dtype=torch.float64)
+    assert (model(x).std((0, 1, 2, 3)) > 1e-6).all()
+    assert cube_errors(model, x).max() < 1e-12
+
+
+def test_vectors_declared_as_scalars_fail_the_check():
+    x = torch.randn(1, 4, 4, 4, 3, dtype=torch.float64)
+    specs = {"inputs": (Grid("1o"),), "output": Grid("1o"), "group": "O+shifts", "samples": 4}
+    assert_equivariant(EqFNO.build("1o", "1o", **SMALL).double(), (x,), **specs)
+    assert not check_equivariance(
+        EqFNO.build("3x0e", "3x0e", **SMALL).double(), (x,), **specs
+    ).passed
+
+
+def test_learns_advection_and_keeps_it_on_a_finer_grid():
+    def example(size):
+        u = Resample("1o", size)(torch.randn(2, 3, 3, 3, 3))
+        return u, torch.linalg.cross(u, Curl(spacing=2 * torch.pi / size)(u))
+
+    model = EqFNO.build("1o", "1o", hidden="0e + 2x1o + 2x1e", modes=2, layers=1)
+    optimiser = torch.optim.Adam(model.parameters(), betas=(0.9, 0.99))
+    for step in range(120):
+        optimiser.param_groups[0]["lr"] = 0.08 * (1 - step / 120)
+        u, target = example(5)
+        optimiser.zero_grad()
+        (model(u) - target).norm().backward()
+        optimiser.step()
+    u, target = example(8)
+    assert (model(u) - target).norm() < 0.2 * target.norm()
+
+
+def test_conditions_act_on_their_own_field():
+    model = EqFNO.build("1o", "1o", conditions=2, **SMALL)
+    x, c = torch.randn(2, 4, 4, 4, 3), torch.randn(2, 2)
+    y = model(x, conditions=c)
+    torch.testing.assert_close(y[1:], model(x[1:], conditions=c[1:]))
+    assert not torch.allclose(y, model(x, conditions=c.flip(0)))
+    with pytest.raises(TypeError, match="conditions"):
+        model(x)
+    with pytest.raises(TypeError, match="conditions"):
+        EqFNO.build("1o", "1o", **SMALL)(x, conditions=c)
+
+
+def test_copies_autocast_export_and_derivatives():
+    model, fresh = (EqFNO.build("1o", "1o", hidden="0e + 1o", modes=1.2, layers=1) for _ in "ab")
+    x = torch.randn(1, 4, 3, 3, 3)
+    y = model(x)
+    fresh.load_state_dict(model.state_dict())
+    exported = torch.export.export(model, (x,)).module()
+    for other in (fresh, exported, copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        torch.testing.assert_close(other(x), y)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert (model(x) - y).norm() < 0.05 * y.norm()
+    for start in (x.double(), torch.zeros_like(x).double()):
+        assert torch.autograd.gradgradcheck(model.double(), start.requires_grad_(), fast_mode=True)
+
+
+def test_rollout_repeats_the_step():
+    model, x = EqFNO.build("1o", "1o", **SMALL), torch.randn(2, 4, 4, 4, 3)
+    torch.testing.assert_close(rollout(model, x, 2)[:, 1], model(model(x)))
+    grown = rollout(lambda x, rate: rate * x, torch.ones(1), 3, residual=True, rate=2)
+    assert grown.tolist() == [[3, 9, 27]]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: EqFNO.build("0e", "0o", hidden="0e + 1o", layers=1), "No path .* 0o"),
+        (lambda: EqFNO.build("0e", "1e", hidden="4x0e"), "No path .* 1e"),
+        (lambda: EqFNO.build("0e", "0e", layers=0), "layers=0"),
+        (lambda: EqFNO.build("0e", "0e")(torch.ones(1, 8, 8, 8, 1)), "modes=8 needs 15"),
+        (lambda: EqFNO.build("0e", "0e")(torch.full((1, 2, 2, 2, 1), torch.nan)), "NaN"),
+        (lambda: rollout(Curl(), torch.ones(1, 2, 2, 2, 3), 2), "1x1o to 1x1e"),
+        (lambda: rollout(lambda x: x[:, :1], torch.ones(1, 2), 2), "keep the shape"),
+        (lambda: rollout(torch.neg, torch.ones(1), 0), "steps=0"),
+    ],
+)
+def test_bad_input_is_refused(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
