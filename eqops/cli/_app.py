@@ -46,7 +46,7 @@ def _tune_process() -> None:
     if platform.libc_ver()[0] == "glibc":
         # Keep freed tensors' pages for the next step, instead of faulting them in again.
         mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-        mallopt(trim_threshold, 2**29)
+        mallopt(trim_threshold, 2**30)
         mallopt(mmap_threshold, 2**25)
 
 

@@ -77,14 +77,20 @@ class Config:
         changes = _named(settings)
         if changes.keys() & {"steps", "epochs"}:
             changes = {"steps": None, "epochs": None} | changes
-        new = replace(self, **({"options": {}} | changes))
+        changes.setdefault("options", {})
+        new = replace(self, **changes)
         return replace(new, options=self.options | new.options) if new.model == self.model else new
 
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read a TOML, JSON or YAML file. The paths in it start from its folder."""
     path = Path(path)
-    parsers = {".toml": tomllib.loads, ".json": json.loads, ".yaml": _yaml, ".yml": _yaml}
+    parsers: dict[str, Any] = {
+        ".toml": tomllib.loads,
+        ".json": json.loads,
+        ".yaml": _yaml,
+        ".yml": _yaml,
+    }
     try:
         if path.suffix.lower() not in parsers:
             raise ValueError(f"A configuration file must end in one of {', '.join(parsers)}.")

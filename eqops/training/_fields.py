@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from e3nn.o3 import Irreps
 from torch import Tensor
@@ -77,6 +77,10 @@ class Field:
     def is_tensor(self) -> bool:
         return self.type in _TENSORS
 
+    @property
+    def _order(self) -> Literal["vtk", "voigt"]:
+        return "vtk" if self.type == "vtk" else "voigt"
+
     def to_irreps(self, values: Tensor) -> Tensor:
         """Map values as a file holds them to ``(N, irreps.dim)`` in e3nn's basis."""
         x = values.reshape(len(values), -1)
@@ -88,8 +92,7 @@ class Field:
         if self.type == "tensor":
             return tensor_to_irreps(x.unflatten(1, (3, 3)))
         if self.is_tensor:
-            order = "vtk" if self.type == "vtk" else "voigt"
-            return tensor_to_irreps(six_to_tensor(x, order), symmetric=True)
+            return tensor_to_irreps(six_to_tensor(x, self._order), symmetric=True)
         return x
 
     def from_irreps(self, x: Tensor) -> Tensor:
@@ -97,7 +100,7 @@ class Field:
         if self.type == "tensor":
             return irreps_to_tensor(x).flatten(1)
         if self.is_tensor:
-            return tensor_to_six(irreps_to_tensor(x), "vtk" if self.type == "vtk" else "voigt")
+            return tensor_to_six(irreps_to_tensor(x), self._order)
         return x.squeeze(1)
 
     def transform(self, values: Tensor, matrix: Tensor) -> Tensor:

@@ -69,6 +69,8 @@ class SurrogateModule(lightning.LightningModule):
         ]
         loss = torch.stack(losses).mean()
         self.losses.append(loss.detach())
+        if self.trainer.world_size > 1:  # DDP waits for the gradient of every parameter
+            return loss + 0 * sum(p.sum() for p in self.parameters())
         return loss
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

@@ -89,6 +89,8 @@ def train(
             log.setLevel(logging.WARNING)
         elif not resuming:
             _storage.check_free(folder, overwrite)
+        if preset:
+            log.info("Preset %s. %s", preset, ASSUMED[preset])
         cases = TrainingData(chosen, [item for item in items if isinstance(item, Sample)])
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(chosen.seed)
@@ -115,7 +117,6 @@ def _preset(name: str | None) -> Mapping[str, Any]:
         return {}
     if name not in PRESETS:
         raise ValueError(f"There is no preset {name!r}. The presets are {', '.join(PRESETS)}.")
-    log.info("Preset %s. %s", name, ASSUMED[name])
     return PRESETS[name]
 
 
@@ -249,7 +250,7 @@ def _trainer_options(config: Config) -> dict[str, Any]:
         "accelerator": "cuda" if cuda else "cpu",
         "devices": config.devices,
         "num_nodes": config.nodes,
-        "strategy": "ddp_find_unused_parameters_true" if several else "auto",
+        "strategy": "ddp" if several else "auto",
         "precision": config.precision,
         "max_epochs": 1,
         "logger": False,
