@@ -1,4 +1,4 @@
-"""Dense layers for many rows of scalars."""
+"""Affine maps of many rows, arranged for a CPU."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,19 +6,34 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.autograd import forward_ad
 
-ROWS = 4096  # a block of this many rows stays in cache from one layer to the next
-
-
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """``F.linear``, through oneDNN where that is up to twice as fast as the CPU's BLAS."""
-    return _Linear.apply(x, weight, bias) if _suits_onednn(x, weight) else F.linear(x, weight, bias)
+_BLOCK_VALUES = 2**20  # a block this large stays in cache from one layer to the next
+_ROUND_ROWS = 1024  # oneDNN generates code for each new shape, so it gets only round ones
 
 
-def row_blocks(x: Tensor) -> Sequence[Tensor]:
-    """Split ``x`` into blocks of rows that fit a CPU's cache. GPUs and compilers take it whole."""
-    whole = torch.compiler.is_compiling() or not x.is_cpu or x.shape[0] <= ROWS
-    return [x] if whole else x.split(ROWS)
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool = False) -> Tensor:
+    """``F.linear``, then perhaps a GELU; through oneDNN where that can be twice as fast."""
+    if not _suits_onednn(x, weight):
+        y = F.linear(x, weight, bias)
+    elif torch.is_grad_enabled():
+        y = _Linear.apply(x, weight, bias)
+    else:
+        return _onednn(x, weight.contiguous(), bias, gelu)
+    return F.gelu(y) if gelu else y
+
+
+def row_blocks(x: Tensor, width: int) -> Sequence[Tensor]:
+    """Cut ``x`` into blocks of rows that fit a CPU's cache when ``width`` wide.
+
+    GPUs and compilers take it whole.
+    """
+    if torch.compiler.is_compiling() or not x.is_cpu or len(x) <= 2 * _ROUND_ROWS:
+        return [x]
+    step = max(_BLOCK_VALUES // width // _ROUND_ROWS, 1) * _ROUND_ROWS
+    blocks, rest = divmod(len(x), step)
+    sizes = [step] * blocks + [rest - rest % _ROUND_ROWS, rest % _ROUND_ROWS]
+    return [x] if len(x) in sizes else x.split([size for size in sizes if size])
 
 
 def join_rows(blocks: Sequence[Tensor]) -> Tensor:
@@ -27,34 +42,48 @@ def join_rows(blocks: Sequence[Tensor]) -> Tensor:
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    # oneDNN generates code for each new shape, so only sizes that will come again are worth it.
     return (
         not torch.compiler.is_compiling()
         and x.ndim == 2
         and x.shape[0] > 0
-        and x.shape[0] % 1024 == 0
+        and x.shape[0] % _ROUND_ROWS == 0
         and min(weight.shape) >= 16
         and x.is_cpu
         and x.dtype == weight.dtype == torch.float32
         and torch.backends.mkldnn.is_available()
         and torch.backends.mkldnn.enabled
+        # Autocast, torch.func and forward-mode derivatives have no rules for its operator.
         and not torch.is_autocast_enabled("cpu")
         and not torch._C._are_functorch_transforms_active()
+        and forward_ad._current_level < 0
     )
+
+
+def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
+    after = ("gelu", [], "none") if gelu else ("none", [], "")
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, *after)
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return torch.ops.mkldnn._linear_pointwise(x, weight.contiguous(), bias, "none", [], "")
+        return _onednn(x, weight.contiguous(), bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple:
         x, weight = ctx.saved_tensors
         for_x, for_weight, for_bias = ctx.needs_input_grad
+        grad = grad.contiguous()
         return (
             linear(grad, weight.T) if for_x else None,
-            grad.T @ x if for_weight else None,
+            _outer_sum(grad, x) if for_weight else None,
             grad.sum(0) if for_bias else None,
         )
+
+
+def _outer_sum(a: Tensor, b: Tensor) -> Tensor:
+    """``a.T @ b``. oneDNN must transpose one factor, which pays if that is much the narrower."""
+    if torch.is_grad_enabled() or a.shape[1] < 4 * b.shape[1] or not _suits_onednn(a, b):
+        return a.T @ b
+    return _onednn(b.T, a.T).T

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from .._checks import check_finite, check_rows, check_width
 from .._dense import join_rows
+from .._sparse import sparse_product
 from ..groups import join_irreps
 from ._distance_kernel import DistanceKernel
 from ._kernel_table import KERNEL_ROWS, KernelTable, TableSize, fit_table, fixed_table, recomputed
 from ._lattice import Lattice
-from ._lattice_graph import LatticeGraph, Piece, lattice_graph, pairs_per_point
-from ._sparse import sparse_product
+from ._lattice_graph import LatticeGraph, Piece, lattice_graph
 
 _KEPT_VALUES = 2**26  # past this many, the backward pass recomputes each piece of the points
 
@@ -67,7 +67,7 @@ class _KernelIntegral(nn.Module):
             size = room if self.training else self._traced_size
             return fixed_table(self._kernel, span, self.radius, like, size)
 
-        pairs = len(like) * pairs_per_point(self.lattice, self.radius)
+        pairs = len(like) * self.lattice.nodes_within(self.radius)
         limit = int(min(max(pairs / 3, KERNEL_ROWS), 2**19))
         table = fit_table(
             self._kernel, span, self.radius, like, limit=limit, truncate=not like.requires_grad
@@ -92,10 +92,10 @@ class _KernelIntegral(nn.Module):
             [b[..., None].expand(-1, -1, d) for b, d in zip(blocks, dims, strict=True)]
         )
 
-    def _taper(self, piece: Piece) -> tuple[Tensor, Tensor | None]:
-        """Each pair's share in the mean, and the factor on its kernel."""
+    def _taper(self, piece: Piece) -> tuple[Tensor | None, Tensor | None]:
+        """Each pair's share in the mean, and the factor on its kernel. None stands for ones."""
         if self.cutoff is None:
-            return torch.ones_like(piece.distances), None
+            return None, None
         taper = self.cutoff(piece.distances.square(), self.radius)
         return taper, taper.square() if self.quadrature == "mean" else taper
 
@@ -159,7 +159,7 @@ class PointsToGrid(_KernelIntegral):
     quadrature : {"mean", "sum"}
     tabulate : bool
         Evaluate the kernel on a small table, not on every pair. On each call the table is refined
-        until its error is under 2e-5 of the kernel's range (1e-12 in float64). A kernel too rough
+        until its error is under 5e-5 of the kernel's range (1e-12 in float64). A kernel too rough
         for a table is evaluated on every pair after all.
 
     Examples
@@ -266,10 +266,9 @@ class GridToPoints(_KernelIntegral):
         pairs = piece.pairs
         share, taper = self._taper(piece)
         if self.quadrature == "mean":
-            scale = _reciprocal(sparse_product(pairs, share, share.new_ones(pairs.shape[1])))
+            scale = _reciprocal(sparse_product(pairs, share, radii.new_ones(pairs.shape[1])))
         else:
-            cells = 4 / 3 * math.pi * (self.radius / self.lattice.spacing) ** 3
-            scale = torch.full_like(radii, 1 / cells)
+            scale = torch.full_like(radii, 1 / self.lattice.nodes_within(self.radius))
         if table is None:
             ends = pairs.rows, pairs.columns
             return scale[:, None] * self._pair_by_pair(ends, piece.distances, taper, values, radii)

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from .._dense import join_rows
-from ._sparse import Pairs, sparse_product
+from .._sparse import Pairs, sparse_product
 
 Kernel = Callable[[Tensor, Tensor], Tensor]
 
@@ -36,16 +36,20 @@ class KernelTable(NamedTuple):
     def size(self) -> TableSize:
         return TableSize(self.coefficients.shape[2], self.coefficients.shape[0])
 
-    def of_distance(self, distances: Tensor, scale: Tensor | None = None) -> Iterator[Tensor]:
-        """Yield each :math:`T_b` times ``scale``, ``(pairs,)``."""
-        return _chebyshev(distances * (2 / self.radius) - 1, self.size.terms, scale)
+    def of_distance(self, distances: Tensor, scale: Tensor | None) -> Iterator[Tensor | None]:
+        """Yield each :math:`T_b` times ``scale``, ``(pairs,)``. None stands for ones."""
+        yield scale
+        yield from _chebyshev((distances * (2 / self.radius)).sub_(1), self.size.terms, scale)
 
     def of_radius(self, radii: Tensor, scale: Tensor | None = None) -> Iterator[Tensor]:
         """Yield each :math:`c_b` times ``scale``, ``(targets, channels)``."""
         _, order, panels, _ = self.coefficients.shape
         place = radii * (panels / self.span)
         panel = place.detach().int().clamp(max=panels - 1)
-        basis = torch.stack(list(_chebyshev(2 * (place - panel) - 1, order, scale)), 1).flatten()
+        scale = torch.ones_like(place) if scale is None else scale
+        basis = torch.stack(
+            [scale, *_chebyshev(2 * (place - panel) - 1, order, scale)], 1
+        ).flatten()
         pairs = _panel_pairs(panel, panels, order)
         for term in self.coefficients.flatten(1, 2).unbind():
             yield sparse_product(pairs, basis, term)
@@ -111,13 +115,13 @@ def _sample(
             blocks = grid.split(KERNEL_ROWS)
             values = join_rows([recomputed(kernel, b[:, 1], b[:, 0]) for b in blocks])
     # Neighbouring panels share their end nodes, so the table is continuous.
-    terms = (to_terms @ values.double().view(nodes, -1)).view(nodes, order, -1)
+    terms = (to_terms @ values.double().reshape(nodes, -1)).view(nodes, order, -1)
     coefficients = (to_degrees @ terms).view(nodes, order, panels, -1)
 
     with torch.no_grad():
         spread = values.amax(0) - values.amin(0)
         rounding = 4 * torch.finfo(like.dtype).eps * values.abs().max()
-        tolerance = (1e-12 if like.dtype == torch.float64 else 2e-5) * spread + rounding
+        tolerance = (1e-12 if like.dtype == torch.float64 else 5e-5) * spread + rounding
         tolerance = tolerance.clamp(min=torch.finfo(like.dtype).tiny)
         by_degree = (coefficients.abs() / tolerance).amax((0, 2, 3))
         by_term = (terms.view_as(coefficients).abs() / tolerance).amax((1, 2, 3))
@@ -146,11 +150,11 @@ def _lobatto(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def _chebyshev(x: Tensor, count: int, scale: Tensor | None) -> Iterator[Tensor]:
-    current = torch.ones_like(x) if scale is None else scale
-    previous, twice = current * x, 2 * x  # degree -1 equals degree 1
-    yield current
-    for _ in range(count - 1):
-        previous, current = current, (twice * current).sub_(previous)
+    """Yield ``scale`` times the polynomials of degrees 1 to ``count - 1``."""
+    previous, current = (x.new_ones(()), x) if scale is None else (scale, scale * x)
+    for degree in range(1, count):
+        if degree > 1:
+            previous, current = current, torch.addcmul(-previous, x, current, value=2)
         yield current
 
 

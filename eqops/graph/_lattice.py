@@ -7,6 +7,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+MOST_NODES = 256**3
+
 
 @dataclass(frozen=True)
 class Lattice:
@@ -40,6 +42,11 @@ class Lattice:
                 f"shape={self.shape!r} must be a tuple of three positive node counts. "
                 "For a cube, use Lattice.cube(size, extent)."
             )
+        if self.count > MOST_NODES:
+            raise ValueError(
+                f"A lattice of shape {self.shape} has {self.count:,} nodes, but the limit is "
+                f"{MOST_NODES:,} (256 a side). Pass fewer nodes."
+            )
         if not 0 < self.spacing < math.inf:
             raise ValueError(f"spacing={self.spacing} must be positive and finite.")
 
@@ -61,6 +68,10 @@ class Lattice:
     def half_widths(self) -> tuple[float, ...]:
         """The coordinate of the last node along each axis."""
         return tuple(self.spacing * (n - 1) / 2 for n in self.shape)
+
+    def nodes_within(self, radius: float) -> float:
+        """How many nodes a ball holds on average: its volume in cells, or else all of them."""
+        return min(4 / 3 * math.pi * (radius / self.spacing) ** 3, self.count)
 
     def positions(
         self, dtype: torch.dtype | None = None, device: torch.device | None = None

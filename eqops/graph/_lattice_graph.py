@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from .._checks import check_points, check_weights, shape_index
+from .._sparse import Pairs
 from ._lattice import Lattice
-from ._sparse import Pairs
 
 PAIRS_PER_PIECE = 2**19
+MOST_PAIRS = 2**29  # kept at once, which takes 11 GB; a lazy graph may have 64 times as many
 _TIE = 1 + 1e-11  # a node at exactly the radius is a neighbour, however its distance rounds
 
 
@@ -107,8 +108,14 @@ def lattice_graph(
     if shapes is not None and named > shapes:
         raise ValueError(f"batch names shape {named - 1}, but there are only {shapes} shapes.")
     dtype = dtype or pos.dtype
+    each = max(1, lattice.nodes_within(radius))
+    if len(pos) * each > (limit := MOST_PAIRS * (64 if lazy else 1)):
+        raise ValueError(
+            f"{len(pos):,} points, each with about {each:.0f} nodes within radius={radius:g}, make "
+            f"over {limit:,} pairs. Pass a smaller radius, a coarser lattice or fewer points."
+        )
 
-    step = 2 ** int(math.log2(max(1, pairs_per_piece / max(1, pairs_per_point(lattice, radius)))))
+    step = 2 ** int(math.log2(max(1, pairs_per_piece / each)))
     nodes, slots = _nodes_near(pos.split(step), batch.split(step), shapes or named, lattice, radius)
     search = _Search(pos, batch, lattice, radius, slots, len(nodes), dtype, step)
     node_radii = lattice.positions(torch.float64, pos.device)[nodes % lattice.count].norm(dim=1)
@@ -120,11 +127,6 @@ def lattice_graph(
         None if weights is None else weights.to(dtype),
         search if lazy else tuple(search),
     )
-
-
-def pairs_per_point(lattice: Lattice, radius: float) -> float:
-    """How many nodes a point has within ``radius``, on average."""
-    return min(4 / 3 * math.pi * (radius / lattice.spacing) ** 3, lattice.count)
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,8 @@ class _Search:
         x, y, z = (place - corner).T.contiguous()[..., None]
         off_line = (x - i.double()).square() + (y - j.double()).square()  # (points, lines)
         with torch.no_grad():
-            half = (reach**2 - off_line).sqrt_().nan_to_num_(-1.0)
+            room = reach**2 - off_line
+            half = room.abs().sqrt_().copysign_(room)  # negative where the line misses the ball
             first = (z - half).ceil_().clamp_(0, widths[2])
             lengths = half.add_(z).floor_().clamp_(-1, widths[2] - 1).sub_(first).add_(1)
             lengths = lengths.clamp_(min=0).int()
@@ -158,18 +161,20 @@ class _Search:
         origin = (batch * lattice.count + lattice.number(*corner.long().T)).int()
         first_node = origin[:, None] + lattice.number(i, j, 0).int() + first.int()
         lengths = lengths.flatten()
-        run = torch.repeat_interleave(lengths)
+        ends = lengths.cumsum(0, dtype=torch.int32)
+        # Each pair's run is the number of runs that end before it; repeat_interleave is slower.
+        run = ends.bincount()[:-1].cumsum(0, dtype=torch.int32)
 
         def per_pair(per_run: Tensor) -> Tensor:
             return per_run.flatten().index_select(0, run)
 
-        starts = lengths.cumsum(0, dtype=torch.int32) - lengths
+        starts = ends - lengths
         along = torch.arange(len(run), dtype=torch.int32, device=device) - per_pair(starts)
         columns = self.slots.flatten().index_select(0, per_pair(first_node) + along)
         height = per_pair((first - z).to(self.dtype)) + along
         squares = torch.addcmul(per_pair(off_line.to(self.dtype)), height, height)
         pairs = Pairs.from_sorted(run // len(i), columns, (len(pos), self.columns))
-        return Piece(pairs, lattice.spacing * _root(squares, 1.0))
+        return Piece(pairs, _root(squares, 1.0) * lattice.spacing)
 
     def _check_covered(self, pos: Tensor, neighbours: Tensor) -> None:
         if neighbours.min() > 0:

@@ -1,29 +1,18 @@
 """EqGINO: points to a lattice, Fourier blocks, and back to points."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from ..bases import LocalFrameHead, PublishedFrame, smooth_cutoff
-from ..graph import DistanceKernel, GridToPoints, Lattice, LatticeGraph, PointsToGrid, lattice_graph
+from ..graph import DistanceKernel, GridToPoints, Lattice, LatticeGraph, PointsToGrid
 from ..nn import MLP
 from ..spectral import PublishedFourierBlock, orbit_partition
-from ._eqgino_inputs import Cloud, centre_clouds, condition_rows, first_directions
+from ._eqgino_geometry import EqGINOGeometry, centre_clouds, condition_rows, connect, frame_fields
 from ._eqgino_reference import plain_keys, reference_settings, translate
-
-_MOST_KEPT_POINTS = 2**19  # a larger cloud's pairs are found once to encode and again to decode
-_PREPARED_PAIRS = 2**23  # prepared clouds up to this size are one piece, so share a compiled graph
-
-
-class EqGINOGeometry(NamedTuple):
-    """What :meth:`EqGINO.prepare` returns: tensors that do not depend on the model's weights."""
-
-    sources: LatticeGraph
-    targets: LatticeGraph | None  # None where the points are their own queries
-    frame: tuple[Tensor, Tensor] | None  # each query's direction and offset from the centre
 
 
 class EqGINO(nn.Module):
@@ -275,53 +264,15 @@ class EqGINO(nn.Module):
         model.load_state_dict(translate(state, model.state_dict()))
         return model
 
-    def _geometry(
-        self,
-        pos: Tensor,
-        directions: Tensor | None,
-        weights: Tensor | None,
-        batch: Tensor | None,
-        query: Tensor | None,
-        query_batch: Tensor | None,
-        *,
-        prepared: bool,
-    ) -> EqGINOGeometry:
-        lattice, radius = self.encoder.lattice, self.encoder.radius
+    def _geometry(self, pos: Tensor, *rest: Tensor | None, prepared: bool) -> EqGINOGeometry:
+        directions, *cloud = rest
+        points, queries = centre_clouds(pos, *cloud, rescale=self.rescale)
         dtype = self.lifting.layers[0].weight.dtype
-        points, queries, shapes = centre_clouds(
-            pos, weights, batch, query, query_batch, self.rescale
+        return EqGINOGeometry(
+            connect(points, self.encoder, dtype, prepared),
+            None if queries is None else connect(queries, self.decoder, dtype, prepared),
+            frame_fields(queries or points, directions, dtype) if self.irreps_out.lmax else None,
         )
-        if self.encoder.quadrature == "sum":
-            # Give every shape the area that makes a node's sum about 1.
-            shares = (
-                1 / points.batch.bincount().double()[points.batch]
-                if weights is None
-                else points.weights
-            )
-            points = points._replace(weights=shares * (max(lattice.half_widths) / radius) ** 2)
-
-        def connect(cloud: Cloud) -> LatticeGraph:
-            options: dict[str, Any] = (
-                {"pairs_per_piece": _PREPARED_PAIRS}
-                if prepared
-                else {"lazy": len(cloud.pos) > _MOST_KEPT_POINTS and not torch.is_grad_enabled()}
-            )
-            return lattice_graph(
-                cloud.pos,
-                lattice,
-                radius,
-                weights=cloud.weights,
-                batch=cloud.batch,
-                shapes=shapes,
-                dtype=dtype,
-                **options,
-            )
-
-        frame = None
-        if self.irreps_out.lmax > 0:
-            offsets, owner, _ = queries or points
-            frame = first_directions(directions, shapes).to(dtype)[owner], offsets.to(dtype)
-        return EqGINOGeometry(connect(points), None if queries is None else connect(queries), frame)
 
     def _features(self, features: Tensor | None, sources: LatticeGraph) -> Tensor:
         if self.geometry_only and (features is None or features.shape[1:] == (0,)):

@@ -60,12 +60,24 @@ class PublishedFourierBlock(nn.Module):
         self.gate = nn.Parameter(torch.ones(width))
 
     def forward(self, v: Tensor, *, at: Tensor | None = None) -> Tensor:
-        rows, z = v.flatten(0, -2), self.conv(v).flatten(0, -2)
-        if at is not None:
-            rows, z = rows.index_select(0, at), z.index_select(0, at)
-        blocks = zip(row_blocks(rows), row_blocks(z), strict=True)
+        rows, z = v.flatten(0, -2), self._convolve(v, at)
+        rows = rows if at is None else rows.index_select(0, at)
+        blocks = zip(*(row_blocks(x, rows.shape[1]) for x in (rows, z)), strict=True)
         out = join_rows([self._pointwise(*block) for block in blocks])
         return out.view(v.shape) if at is None else out
+
+    def _convolve(self, v: Tensor, at: Tensor | None) -> Tensor:
+        if at is None:
+            return self.conv(v).flatten(0, -2)
+        if torch.compiler.is_compiling() or not v.is_cpu:  # finding the planes would stall these
+            return self.conv(v).flatten(0, -2).index_select(0, at)
+        rows, *indices = torch.unravel_index(at, v.shape[:-1])
+        planes = []
+        for index in indices:
+            used, place = index.unique(return_inverse=True)
+            planes.append(used)
+            rows = rows * len(used) + place
+        return self.conv(v, cells=planes).flatten(0, -2).index_select(0, rows)
 
     def _pointwise(self, v: Tensor, z: Tensor) -> Tensor:
         parts = z.unflatten(1, (self.groups, 2, -1)).unbind(2)

@@ -1,11 +1,23 @@
 """EqGINO's inputs, checked and brought into the coordinates of its lattice."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .._checks import check_finite, check_points, check_weights, shape_index
+from .._checks import check_finite, check_points, check_weights, query_index, shape_index
+from ..graph import GridToPoints, LatticeGraph, PointsToGrid, lattice_graph
+
+_MOST_PAIRS_AT_ONCE = 2**23
+
+
+class EqGINOGeometry(NamedTuple):
+    """What :meth:`EqGINO.prepare` returns: tensors that do not depend on the model's weights."""
+
+    sources: LatticeGraph
+    targets: LatticeGraph | None  # None where the points are their own queries
+    frame: tuple[Tensor, Tensor] | None  # each query's direction and offset from the centre
 
 
 class Cloud(NamedTuple):
@@ -14,6 +26,7 @@ class Cloud(NamedTuple):
     pos: Tensor
     batch: Tensor
     weights: Tensor | None  # they sum to 1 in each shape
+    shapes: int
 
 
 def centre_clouds(
@@ -22,9 +35,10 @@ def centre_clouds(
     batch: Tensor | None,
     query: Tensor | None,
     query_batch: Tensor | None,
+    *,
     rescale: bool,
-) -> tuple[Cloud, Cloud | None, int]:
-    """The points and any queries, centred and perhaps fit to the unit ball; the shape count."""
+) -> tuple[Cloud, Cloud | None]:
+    """The points and any queries, centred and perhaps fit to the unit ball."""
     check_points(pos)
     batch, shapes = shape_index(batch, pos)
     if weights is not None:
@@ -44,25 +58,48 @@ def centre_clouds(
     _check_extent(squares.sqrt(), centres, pos.dtype)
     scales = (squares.sqrt() + 1e-8 if rescale else torch.ones_like(squares))[:, None]
     points = Cloud(
-        offsets / scales.index_select(0, batch), batch, None if weights is None else mass
+        offsets / scales.index_select(0, batch), batch, None if weights is None else mass, shapes
     )
     if query is None:
         if query_batch is not None:
             raise ValueError("query_batch was passed without query. Pass both, or neither.")
-        return points, None, shapes
+        return points, None
 
-    check_points(query, "query")
-    owner, named = shape_index(query_batch, query, "query_batch")
-    if named > shapes or (query_batch is None and shapes > 1):
-        raise ValueError(
-            f"The batch holds {shapes} shapes, so query_batch must give each query point a "
-            f"number from 0 to {shapes - 1}."
-        )
-    return points, Cloud((query.double() - centres[owner]) / scales[owner], owner, None), shapes
+    owner = query_index(query, query_batch, shapes)
+    return points, Cloud((query.double() - centres[owner]) / scales[owner], owner, None, shapes)
 
 
-def first_directions(directions: Tensor | None, shapes: int) -> Tensor:
-    """The first direction of each shape, ``(shapes, 3)``."""
+def connect(
+    cloud: Cloud, integral: PointsToGrid | GridToPoints, dtype: torch.dtype, prepared: bool
+) -> LatticeGraph:
+    """The graph between a cloud and the lattice of ``integral``."""
+    pos, batch, weights, shapes = cloud
+    lattice, radius = integral.lattice, integral.radius
+    if integral.quadrature == "sum":
+        # Give every shape the area that makes a node's sum about 1.
+        shares = batch.bincount().double().reciprocal()[batch] if weights is None else weights
+        weights = shares * (max(lattice.half_widths) / radius) ** 2
+    graph = partial(
+        lattice_graph,
+        pos,
+        lattice,
+        radius,
+        weights=weights,
+        batch=batch,
+        shapes=shapes,
+        dtype=dtype,
+    )
+    if prepared:  # as one piece, so that clouds of all usual sizes share a compiled graph
+        return graph(pairs_per_piece=_MOST_PAIRS_AT_ONCE)
+    huge = len(pos) * lattice.nodes_within(radius) > _MOST_PAIRS_AT_ONCE
+    return graph(lazy=huge and not torch.is_grad_enabled())
+
+
+def frame_fields(
+    cloud: Cloud, directions: Tensor | None, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    """At each point, its shape's first direction and its offset from the centre."""
+    shapes = cloud.shapes
     if directions is None:
         raise ValueError(
             "The model has vector or tensor outputs, whose frame needs a direction such as the "
@@ -77,7 +114,7 @@ def first_directions(directions: Tensor | None, shapes: int) -> Tensor:
     check_finite(full, "directions")
     if not full[:, 0].any(1).all():
         raise ValueError("A shape's first direction is zero, which fixes no frame. Pass its axis.")
-    return full[:, 0]
+    return full[:, 0].to(dtype).index_select(0, cloud.batch), cloud.pos.to(dtype)
 
 
 def condition_rows(conditions: Tensor | None, shapes: int, count: int, like: Tensor) -> Tensor:

@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
+
+from ._checks import check_rows
 
 MAX_PAIRS = 2**31 - 1  # indices are int32, which halves the memory of a graph
 
@@ -40,9 +42,9 @@ class Pairs(NamedTuple):
         if not torch.compiler.is_compiling():
             _check_entries(rows, columns, shape)
         rows, columns = rows.int(), columns.int()
-        ascending, order = columns.sort(stable=True)
-        starts = _starts(rows, shape[0]), _starts(ascending, shape[1])
-        return cls(rows, columns, *starts, order.int(), rows.index_select(0, order))
+        order = columns.argsort(stable=True).int()
+        starts = _starts(rows, shape[0]), _starts(columns, shape[1])
+        return cls(rows, columns, *starts, order, rows.index_select(0, order))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -51,7 +53,7 @@ class Pairs(NamedTuple):
 
 
 def sparse_product(
-    pairs: Pairs, weights: Tensor, values: Tensor, *, transpose: bool = False
+    pairs: Pairs, weights: Tensor | None, values: Tensor, *, transpose: bool = False
 ) -> Tensor:
     r"""Multiply ``values`` by the matrix with entries ``weights`` at ``pairs``, or its transpose.
 
@@ -63,8 +65,8 @@ def sparse_product(
     Parameters
     ----------
     pairs : Pairs
-    weights : Tensor
-        ``(pairs,)``, in the order of ``pairs.rows`` whether transposed or not.
+    weights : Tensor or None
+        ``(pairs,)``, in the order of ``pairs.rows`` whether transposed or not. None means ones.
     values : Tensor
         ``(columns, ...)``, giving ``(rows, ...)``; the reverse if ``transpose``.
 
@@ -75,14 +77,15 @@ def sparse_product(
     tensor([201.,  30.])
     """
     count, expected = pairs.shape[::-1] if transpose else pairs.shape
-    if weights.shape != pairs.rows.shape or values.shape[0] != expected:
-        raise ValueError(
-            f"weights has shape {tuple(weights.shape)} and values {tuple(values.shape)}, but the "
-            f"product needs {pairs.rows.shape[0]} weights and {expected} rows of values."
-        )
-    dtype = torch.promote_types(torch.promote_types(weights.dtype, values.dtype), torch.float32)
+    if values.shape[0] != expected:
+        raise ValueError(f"values has shape {tuple(values.shape)}, but must have {expected} rows.")
+    dtype = torch.promote_types(values.dtype, torch.float32)
+    if weights is not None:
+        check_rows(weights, pairs.rows.shape[0], "weights", "pairs")
+        dtype = torch.promote_types(weights.dtype, dtype)
+        weights = weights.to(dtype)
     flat = values.flatten(1) if values.ndim > 1 else values[:, None]
-    out = _Product.apply(weights.to(dtype), flat.to(dtype), pairs, transpose)
+    out = _Product.apply(weights, flat.to(dtype), pairs, transpose)
     return out.view(count, *values.shape[1:])
 
 
@@ -92,11 +95,11 @@ class _Product(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(weights: Tensor, values: Tensor, pairs: Pairs, transpose: bool) -> Tensor:
+    def forward(weights: Tensor | None, values: Tensor, pairs: Pairs, transpose: bool) -> Tensor:
         sources, starts = pairs.columns, pairs.row_starts
         if transpose:
             sources, starts = pairs.reordered_rows, pairs.column_starts
-            weights = weights.index_select(0, pairs.by_column)
+            weights = None if weights is None else weights.index_select(0, pairs.by_column)
         if values.shape[1] == 0:
             return values.new_zeros(starts.shape[0] - 1, 0)
         return embedding_bag(
@@ -104,7 +107,7 @@ class _Product(torch.autograd.Function):
             values.detach().contiguous(),
             starts,
             mode="sum",
-            per_sample_weights=weights.detach().contiguous(),
+            per_sample_weights=None if weights is None else weights.detach().contiguous(),
             include_last_offset=True,
         )
 
@@ -122,7 +125,7 @@ class _Product(torch.autograd.Function):
         if values is not None:
             left, right = (values, grad) if ctx.transpose else (grad, values)
             grad_weights = _PairDots.apply(left, right, ctx.pairs)
-        if weights is not None:
+        if ctx.needs_input_grad[1]:
             grad_values = _Product.apply(weights, grad, ctx.pairs, not ctx.transpose)
         return grad_weights, grad_values, None, None
 
@@ -150,9 +153,10 @@ class _PairDots(torch.autograd.Function):
         return grad_left, _Product.apply(grad, left, ctx.pairs, True), None
 
 
-def _starts(ascending: Tensor, count: int) -> Tensor:
-    bounds = torch.arange(count + 1, dtype=ascending.dtype, device=ascending.device)
-    return torch.searchsorted(ascending.contiguous(), bounds, out_int32=True)
+def _starts(index: Tensor, count: int) -> Tensor:
+    """For each of 0 to ``count``, how many of ``index`` lie below it."""
+    sizes = index.new_zeros(count).index_add_(0, index, index.new_ones(1).expand_as(index))
+    return pad(sizes.cumsum(0, dtype=index.dtype), (1, 0))
 
 
 def _check_entries(rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> None:

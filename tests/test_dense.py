@@ -1,0 +1,36 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from eqops._dense import join_rows, linear, row_blocks
+
+
+def derivatives(function, x, weight, bias):
+    inputs = x.requires_grad_(), weight.requires_grad_(), bias.requires_grad_()
+    y = function(*inputs)
+    first = torch.autograd.grad(y.sin().sum(), inputs, retain_graph=True)
+    (slope,) = torch.autograd.grad(y.sin().sum(), x, create_graph=True)
+    return y, *first, *torch.autograd.grad(slope.square().sum(), inputs)
+
+
+@pytest.mark.parametrize("outputs", [16, 64])
+def test_linear_equals_pytorch_to_second_order(outputs):
+    inputs = torch.randn(1024, 16), torch.randn(outputs, 16) / 4, torch.randn(outputs)
+    ours = derivatives(lambda *args: linear(*args, gelu=True), *inputs)
+    exact = derivatives(lambda *args: F.gelu(F.linear(*args)), *inputs)
+    with torch.no_grad():
+        fused = linear(*inputs, gelu=True)
+    for a, b in zip([fused, *ours], [exact[0], *exact], strict=True):
+        assert (a - b).norm() < 1e-5 * b.norm()
+
+
+def test_linear_works_under_function_transforms():
+    x, weight = torch.randn(1024, 16), torch.randn(16, 16)
+    _, tangent = torch.func.jvp(lambda x: linear(x, weight), (x,), (x,))
+    torch.testing.assert_close(tangent, x @ weight.T)
+
+
+@pytest.mark.parametrize("rows", [0, 5, 2049, 4096, 10_000])
+def test_blocks_keep_every_row(rows):
+    x = torch.randn(rows, 2)
+    assert torch.equal(join_rows(row_blocks(x, 256)), x)
