@@ -8,6 +8,7 @@ from ._forces import drag_coefficient, force, frontal_area, lift_coefficient, mo
 from ._pictures import plot_comparison
 from ._point_tables import read_cases
 from ._problems import elastic_brackets, potential_flow
+from ._refine import refine
 from ._sample import Cells, Sample
 from ._tables import read_table
 
@@ -32,6 +33,7 @@ __all__ = [
     "read",
     "read_cases",
     "read_table",
+    "refine",
     "replacing",
     "roughness",
     "write",

@@ -19,6 +19,8 @@ from ._sample import check_nodes, check_point_count
 
 DataSet = Any
 _END_MARK = "eqops_end_of_file"
+# Remarks on an array's cached range or another program's notes, or on a newer format version.
+_HARMLESS = re.compile(f"{_END_MARK}|InformationKey|locate key|file version", re.I)
 _DECLARED_POINTS = re.compile(rb'(?:NumberOfPoints=["\']|^POINTS )\s*(\d+)', re.M)
 
 
@@ -102,7 +104,7 @@ def run_reader(reader: Any, path: Path, kind: str) -> DataSet:
     with _complaints() as complaints:
         reader.Update()
         mesh = reader.GetOutputDataObject(0)
-    complaints = [text for text in complaints if _END_MARK not in text]
+    complaints = [text for text in complaints if not _HARMLESS.search(text)]
     if complaints or mesh is None or not mesh.IsA("vtkDataSet"):
         detail = f" (VTK reports: {complaints[0][:200]!a})" if complaints else ""
         raise ValueError(f"It is cut short, damaged, or not {kind}{detail}. Export it again.")

@@ -81,6 +81,23 @@ def test_subdivision_keeps_area_and_old_normals(share):
     assert_allclose(fine.weights.sum(), coarse.weights.sum())
 
 
+def test_refining_a_coarse_surface_mends_its_integrals():
+    mesh = box().triangulate()
+    coarse = Sample.from_triangles(mesh.points, mesh.regular_faces, fields={"x": mesh.points})
+    fine = data.refine(coarse)
+    assert_allclose(fine.pos[:8], coarse.pos)
+    assert_allclose(fine.field("x"), fine.pos, atol=1e-12)
+    assert_allclose(fine.weights.sum(), 22)
+    assert_allclose(fine.weights @ fine.pos[:, 2] ** 2, 72, rtol=1e-3)
+    assert coarse.weights @ coarse.pos[:, 2] ** 2 > 90
+    assert_allclose(fine.weights @ (fine.normals * fine.pos).sum(1), 3 * 6, rtol=1e-3)
+    mirrored = data.refine(Sample.from_triangles(mesh.points @ MIRROR.T, mesh.regular_faces))
+    moments = [(s.weights * (s.pos**2).sum(1) ** 2) @ s.normals for s in (fine, mirrored)]
+    assert_allclose(moments[1], MIRROR @ moments[0].numpy())
+    assert len(data.refine(coarse, spacing=1e-4).pos) < 200_009
+    assert data.refine(coarse, spacing=9) is coarse
+
+
 def test_a_flat_sheet_has_area_but_no_outside(tmp_path):
     sheet = through_file(pv.Plane(direction=(1, 2, 3), i_size=2, j_size=3), tmp_path)
     assert_allclose(sheet.weights.sum(), 6, rtol=1e-6)
