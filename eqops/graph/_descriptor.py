@@ -86,6 +86,8 @@ class ShapeDescriptor(nn.Module):
     deflection : Deflection, optional
     size, weight : float
         Those of a typical shape: its root-mean-square radius, and its area or volume.
+    sensitivity : float
+        Scales the logarithms of a shape's size and weight over the typical ones.
 
     Examples
     --------
@@ -102,9 +104,10 @@ class ShapeDescriptor(nn.Module):
         deflection: Deflection | None = None,
         size: float = 1.0,
         weight: float = 1.0,
+        sensitivity: float = 1.0,
     ) -> None:
         super().__init__()
-        self.directions, self.normals = Irreps(directions), normals
+        self.directions, self.normals, self.sensitivity = Irreps(directions), normals, sensitivity
         if set(self.directions.ls) - {1} or not (size > 0 and weight > 0):
             raise ValueError(
                 f"Got directions='{self.directions}', size={size} and weight={weight}. Each "
@@ -157,7 +160,7 @@ class ShapeDescriptor(nn.Module):
             normals = area * spread[..., 1:] @ turn
             fields.append(self.deflection(normals, directions[self._given] @ turn))
         measures = torch.cat([posed.pose.size, weight[None]]) / self.typical.value
-        scale = (3 * measures.log()).asinh().to(spread.dtype)
+        scale = (self.sensitivity * measures.log()).asinh().to(spread.dtype)
         return Survey(density, torch.cat(fields, -1).flatten(0, 2), axes, ends, scale)
 
     def forward(self, survey: Survey, sites: Sites) -> Geometric:

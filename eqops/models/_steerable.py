@@ -152,6 +152,7 @@ class SteerableGINO(nn.Module):
         resolution: float = 12.0,
         size: float = 1.0,
         weight: float = 1.0,
+        sensitivity: float = 1.0,
         width: int = 64,
         depth: int = 3,
         channels: int = 8,
@@ -169,9 +170,9 @@ class SteerableGINO(nn.Module):
             How many directions each shape has; or ``1o`` or ``1e`` for each, if any is axial.
         normals : bool
             Whether the points come with outward normals. They help a great deal.
-        resolution, size, weight : float
-            Cells in one size of a shape, and a typical shape's size and total weight.
-            :meth:`settings_for` chooses them from data.
+        resolution, size, weight, sensitivity : float
+            Cells in one size of a shape; a typical shape's size and total weight; and how strongly
+            departures from those enter. :meth:`settings_for` chooses all four from data.
         width, depth, channels : int
             Each point's scalars (it has a quarter as many vectors), the number of blocks, and the
             scalars that a block averages at each width.
@@ -198,6 +199,7 @@ class SteerableGINO(nn.Module):
             deflection=Deflection() if deflection else None,
             size=size,
             weight=weight,
+            sensitivity=sensitivity,
         )
         embedding = Embedding(
             irreps_in + Irreps("1e") * len(descriptor.spins),

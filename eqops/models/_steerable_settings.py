@@ -21,7 +21,7 @@ def gaussian_widths(resolution: float) -> list[float]:
 
 
 def settings_for(clouds: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
-    """The ``resolution``, ``size`` and ``weight`` for :meth:`build` that suit some training shapes.
+    """The keywords of :meth:`build` that depend on the training shapes.
 
     Parameters
     ----------
@@ -38,8 +38,11 @@ def settings_for(clouds: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
     found = [_measure(pos, weights) for pos, weights in islice(clouds, _SHAPES)]
     if not found:
         raise ValueError("clouds is empty. Pass the (pos, weights) of at least one shape.")
-    typical = [float(f"{value:.3g}") for value in np.median(found, axis=0)]
-    return dict(zip(("resolution", "size", "weight"), typical, strict=True))
+    # Among a few shapes, size mostly tells them apart, and a model that leans on it does worse.
+    sensitivity = 3 * len(found) ** 2 / (len(found) ** 2 + 16**2)
+    names = "resolution", "size", "weight", "sensitivity"
+    values = *np.median(found, axis=0), sensitivity
+    return {name: float(f"{value:.3g}") for name, value in zip(names, values, strict=True)}
 
 
 def _measure(pos: Tensor, weights: Tensor) -> tuple[float, float, float]:
