@@ -8,6 +8,8 @@ from torch import Tensor
 from ._polygons import centre_and_radius
 from ._sample import Sample, as_array
 
+# A mesh is fine if under this share of its area is in faces over this many spacings long.
+_COARSE_SHARE, _COARSE_LENGTH = 0.0537, 2.37
 _MOST_NEW_POINTS = 200_000
 
 
@@ -23,7 +25,7 @@ def _inner_nodes(parts: int) -> tuple[Tensor, Tensor]:
 
 
 def refine(sample: Sample, spacing: float = 0.137) -> Sample:
-    """Add points on faces longer than ``spacing`` times the surface's root mean square radius.
+    """Add points on large faces, ``spacing`` times the surface's root mean square radius apart.
 
     A model sums over points, so it cannot see the middle of a large flat face. The sample's own
     points come first, and hand most of their weight to the new ones, whose fields are interpolated.
@@ -45,6 +47,10 @@ def refine(sample: Sample, spacing: float = 0.137) -> Sample:
     sides = corners.roll(1, 1) - corners
     radius = centre_and_radius(as_array(sample.pos), as_array(sample.weights))[1]
     length = sides.norm(dim=2).amax(1) / (spacing * radius)
+    vector = torch.linalg.cross(sides[:, 0], sides[:, 1]) / 2
+    area = vector.norm(dim=1)
+    if area[length > _COARSE_LENGTH].sum() < _COARSE_SHARE * area.sum():
+        return sample
     while True:
         parts = length.ceil().clamp(min=1)
         if ((parts + 1) * (parts + 2) / 2 - 3).sum() <= _MOST_NEW_POINTS:
@@ -52,8 +58,6 @@ def refine(sample: Sample, spacing: float = 0.137) -> Sample:
         length = length / 1.37
     if parts.max() == 1:
         return sample
-    vector = torch.linalg.cross(sides[:, 0], sides[:, 1]) / 2
-    area = vector.norm(dim=1)
     # A sliver has no reliable normal, and a flat sheet no outside, so those follow their corners.
     sound = (area > 1.37e-3 * sides.square().sum((1, 2))) & sample.normals[faces].any(2).all(1)
 

@@ -35,6 +35,9 @@ def load_nastran(path: Path) -> DataSet:
         )
     if re.search(r"^INCLUDE", bulk, re.M):
         raise ValueError("It has an INCLUDE card, which is not followed. Export it as one file.")
+    for card, count in [("CTRIA3", 5), ("CQUAD4", 6)]:  # meshio takes angles and offsets for nodes
+        fields = rf"^({card}(?:(?: *,[^,\n]*){{{count}}}|  [^,\n]{{{8 * count}}})).*"
+        bulk = re.sub(fields, r"\1", bulk, flags=re.M)
     cards = io.StringIO(f"BEGIN BULK\n{bulk}\nENDDATA\n")
     mesh = require("meshio", "train").nastran.read(cards)
     if any(mesh.point_data.pop("nastran:ref", ())):

@@ -174,6 +174,13 @@ def test_abaqus_instances_are_placed_and_sets_become_arrays(tmp_path):
     assert_allclose(sample.pos[sample.field("Fixed") > 0], [[0, 10, 0], [0, 11, 0]], atol=1e-12)
 
 
+def test_nastran_shells_with_material_angles(tmp_path):
+    grids = "".join(f"GRID,{i + 1},,{i % 2}.,{i // 2}.,0.\n" for i in range(6))
+    quad = "".join(f"{word:8}" for word in ["CQUAD4", *"213465", "45.", "0.1"])
+    (tmp_path / "a.nas").write_text(f"begin bulk\n{grids}CTRIA3,1,1,1,2,3,0.,0.\n{quad}\nENDDATA")
+    assert_allclose(data.read(tmp_path / "a.nas").cells.sizes, [0.5, 1])
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
