@@ -49,7 +49,7 @@ class Pairs(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and of columns."""
-        return self.row_starts.shape[0] - 1, self.column_starts.shape[0] - 1
+        return self.row_starts.size(0) - 1, self.column_starts.size(0) - 1
 
 
 def sparse_product(
@@ -81,18 +81,22 @@ def sparse_product(
         raise ValueError(f"values has shape {tuple(values.shape)}, but must have {expected} rows.")
     dtype = torch.promote_types(values.dtype, torch.float32)
     if weights is not None:
-        check_rows(weights, pairs.rows.shape[0], "weights", "pairs")
+        if not torch.compiler.is_compiling():
+            check_rows(weights, len(pairs.rows), "weights", "pairs")
         dtype = torch.promote_types(weights.dtype, dtype)
         weights = weights.to(dtype)
     flat = values.flatten(1) if values.ndim > 1 else values[:, None]
-    out = _Product.apply(weights, flat.to(dtype), pairs, transpose)
+    out = _product(weights, flat.to(dtype), pairs, transpose)
     return out.view(count, *values.shape[1:])
+
+
+def _product(weights: Tensor | None, values: Tensor, pairs: Pairs, transpose: bool) -> Tensor:
+    function = _Product if torch.compiler.is_compiling() else _EagerProduct
+    return function.apply(weights, values, pairs, transpose)
 
 
 class _Product(torch.autograd.Function):
     """``embedding_bag``, which has no second derivative of its own."""
-
-    generate_vmap_rule = True
 
     @staticmethod
     def forward(weights: Tensor | None, values: Tensor, pairs: Pairs, transpose: bool) -> Tensor:
@@ -101,7 +105,7 @@ class _Product(torch.autograd.Function):
             sources, starts = pairs.reordered_rows, pairs.column_starts
             weights = None if weights is None else weights.index_select(0, pairs.by_column)
         if values.shape[1] == 0:
-            return values.new_zeros(starts.shape[0] - 1, 0)
+            return values.new_zeros(starts.size(0) - 1, 0)
         return embedding_bag(
             sources,
             values.detach().contiguous(),
@@ -126,8 +130,36 @@ class _Product(torch.autograd.Function):
             left, right = (values, grad) if ctx.transpose else (grad, values)
             grad_weights = _PairDots.apply(left, right, ctx.pairs)
         if ctx.needs_input_grad[1]:
-            grad_values = _Product.apply(weights, grad, ctx.pairs, not ctx.transpose)
+            grad_values = _product(weights, grad, ctx.pairs, not ctx.transpose)
         return grad_weights, grad_values, None, None
+
+
+class _EagerProduct(_Product):
+    """Adds the rules for ``torch.func``, which the compiler refuses to trace."""
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
+        _Product.setup_context(ctx, inputs, output)
+        ctx.save_for_forward(*inputs[:2])
+
+    @staticmethod
+    def jvp(ctx: Any, d_weights: Tensor | None, d_values: Tensor, *_: object) -> Tensor:
+        weights, values = ctx.saved_tensors
+        out = _product(weights, d_values, ctx.pairs, ctx.transpose)
+        return (
+            out
+            if d_weights is None
+            else out + _product(d_weights, values, ctx.pairs, ctx.transpose)
+        )
+
+    @staticmethod
+    def vmap(info: Any, dims: tuple, weights: Tensor, values: Tensor, *rest: Any) -> tuple:
+        if dims[0] is None:  # one matrix for all: the batch is just more channels
+            values = values.movedim(dims[1], 1)
+            return _product(weights, values.flatten(1), *rest).unflatten(1, values.shape[1:]), 1
+        each = [values] * info.batch_size if dims[1] is None else values.unbind(dims[1])
+        factors = zip(weights.unbind(dims[0]), each, strict=True)
+        return torch.stack([_product(w, x, *rest) for w, x in factors]), 0
 
 
 class _PairDots(torch.autograd.Function):
@@ -149,8 +181,8 @@ class _PairDots(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple:
         left, right = ctx.saved_tensors
-        grad_left = _Product.apply(grad, right, ctx.pairs, False)
-        return grad_left, _Product.apply(grad, left, ctx.pairs, True), None
+        grad_left = _product(grad, right, ctx.pairs, False)
+        return grad_left, _product(grad, left, ctx.pairs, True), None
 
 
 def _starts(index: Tensor, count: int) -> Tensor:

@@ -43,6 +43,8 @@ class _KernelIntegral(nn.Module):
         self.lattice, self.radius = lattice, radius
         self.kernel = DistanceKernel(self.irreps_in.num_irreps) if kernel is None else kernel
         self.cutoff, self.quadrature, self.tabulate = cutoff, quadrature, tabulate
+        # No target with a neighbour lies farther out, whatever the batch holds.
+        self._span = math.hypot(*lattice.half_widths) + radius
         self._width = self.irreps_in.dim
         self._all_scalars = self._width == self.irreps_in.num_irreps
         self._traced_size: TableSize | None = None
@@ -56,9 +58,7 @@ class _KernelIntegral(nn.Module):
         """The kernel's table, or ``None`` if evaluating it on each pair is the cheaper way."""
         if not self.tabulate:
             return None
-        like = graph.point_radii
-        # No target with a neighbour lies farther out, whatever the batch holds.
-        span = math.hypot(*self.lattice.half_widths) + self.radius
+        like, span = graph.point_radii, self._span
         if torch.compiler.is_compiling():
             if self._traced_size is None:
                 return None

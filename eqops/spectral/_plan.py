@@ -133,7 +133,9 @@ class _Layout:
 
 def _move(item: Any, dtype: torch.dtype, device: torch.device) -> Any:
     if isinstance(item, Tensor):
-        return item.to(device, dtype if item.is_floating_point() else None)
+        item = item.to(device, dtype if item.is_floating_point() else None)
+        # Under dynamic=True the compiler keeps only a Parameter's shape fixed, as a constant needs.
+        return torch.nn.Parameter(item, requires_grad=False)
     if isinstance(item, dict):
         return {key: _move(value, dtype, device) for key, value in item.items()}
     if isinstance(item, list | tuple):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from torch.autograd import gradcheck, gradgradcheck
@@ -32,6 +34,15 @@ def test_has_first_and_second_derivatives():
     inputs = weights.requires_grad_(), torch.randn(5, 2, dtype=torch.float64, requires_grad=True)
     assert gradcheck(lambda *args: Both()(pairs, *args), inputs)
     assert gradgradcheck(lambda *args: Both()(pairs, *args), inputs)
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("jacobian", [torch.func.jacfwd, torch.func.jacrev])
+def test_works_under_function_transforms(jacobian):
+    _, pairs, weights = random_matrix()
+    product, x = partial(Both(), pairs), torch.randn(5, 2, dtype=torch.float64)
+    expected = torch.autograd.functional.jacobian(product, (weights, x))
+    torch.testing.assert_close(jacobian(product, (0, 1))(weights, x), expected)
 
 
 def test_no_pairs_give_zero():

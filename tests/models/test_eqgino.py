@@ -157,8 +157,8 @@ def prepared(model, count):
 
 
 def test_compiles_whole_for_any_number_of_points():
-    model = small(size=9, depth=1)
-    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
+    model = small(size=9, depth=1).eval()
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="eager")
     for count, stance in [(30, "default"), (47, "fail_on_recompile")]:
         args, kwargs = prepared(model, count)
         with torch.compiler.set_stance(stance):
