@@ -1,6 +1,5 @@
 """A whole sample in one NumPy archive."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,6 @@ from ._sample import Cells, Sample, as_array, as_tensor, check_nodes
 
 _GROUPS = ("fields", "cell_fields", "conditions", "directions")
 _GEOMETRY = ("pos", "weights", "normals", "faces")
-_MESHES: dict[str, Callable[..., Sample]] = {
-    "tetrahedra": Sample.from_tetrahedra,
-    "triangles": Sample.from_triangles,
-    "faces": Sample.from_triangles,
-}
 
 
 def write_npz(sample: Sample, path: Path) -> None:
@@ -43,7 +37,7 @@ def read_npz(path: Path) -> Sample:
         )
     pos = arrays.pop(key)
     parts: dict[str, Any] = {key: arrays.pop(key) for key in _GEOMETRY if key in arrays}
-    meshes = {key: arrays.pop(key) for key in _MESHES if key in arrays}
+    meshes = {key: arrays.pop(key) for key in ("tetrahedra", "triangles") if key in arrays}
     groups: dict[str, dict[str, Any]] = {group: {} for group in (*_GROUPS, "cells")}
     for key, values in arrays.items():
         group, _, name = key.partition("/")
@@ -66,5 +60,5 @@ def read_npz(path: Path) -> Sample:
     if not meshes:
         return Sample(pos, **parts, **groups, name=path.stem)  # type: ignore[arg-type]
     key, simplices = next(iter(meshes.items()))
-    sample = _MESHES[key](pos, simplices, **groups, name=path.stem)
-    return replace(sample, **parts)
+    build = Sample.from_tetrahedra if key == "tetrahedra" else Sample.from_triangles
+    return replace(build(pos, simplices, **groups, name=path.stem), **parts)
