@@ -6,7 +6,7 @@ Hypothesis strategies are in :mod:`eqops.testing.strategies`.
 from importlib import import_module
 from typing import Any
 
-from ._check import assert_equivariant, check_equivariance
+from ._check import assert_equivariant, check_equivariance, collect_reports
 from ._groups import FiniteGroup
 from ._report import Report
 from ._specs import Features, Grid, Indices, Points, Scalars, Tensors, Vectors
@@ -23,6 +23,7 @@ __all__ = [
     "Vectors",
     "assert_equivariant",
     "check_equivariance",
+    "collect_reports",
 ]
 
 

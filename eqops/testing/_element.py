@@ -48,6 +48,10 @@ class Element:
         return bool((self.matrix - self.matrix.round()).abs().max() < 1e-12)
 
     @cached_property
+    def only_flips(self) -> bool:
+        return torch.equal(self.matrix.abs(), _EYE)
+
+    @cached_property
     def mirrors(self) -> bool:
         return bool(self.matrix.det() < 0)
 

@@ -21,6 +21,7 @@ _UP = torch.tensor([0.0, 0, 1], dtype=torch.float64)
 
 class Group:
     name: str
+    planar = True  # whether it keeps the plane of x and y
 
     def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
         """Every element but the identity, or about ``count`` if there are too many."""
@@ -29,6 +30,13 @@ class Group:
     def near(self, element: Element, step: float, generator: torch.Generator) -> Element | None:
         """An element about ``step`` radians away, if the group is continuous."""
         return None
+
+    def contains(self, element: Element) -> bool:
+        return False
+
+    def on_grids(self) -> "Group":
+        """A group that holds every element of this one which maps cells onto cells."""
+        return self
 
 
 class FiniteGroup(Group):
@@ -52,16 +60,29 @@ class FiniteGroup(Group):
             generators = [generators]
         self.matrices = _closure([_orthogonal(matrix) for matrix in generators])
         self.name = name or f"a group of order {len(self.matrices)}"
+        self.planar = bool((self.matrices[:, 2, 2] > 1 - 1e-9).all())
 
     def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
+        if subject.planar and not self.planar:
+            raise ValueError(
+                f"The arguments lie in a plane, but {self.name} moves the z axis. "
+                "Pass 2 x 2 generators, or say Grid(..., ndim=3)."
+            )
         return [Element(matrix) for matrix in self.matrices[1:]]
+
+    def contains(self, element: Element) -> bool:
+        linear = element.translation is None and not (element.shift or element.orders)
+        return linear and bool((self.matrices - element.matrix).abs().amax((1, 2)).min() < 1e-9)
 
 
 class _Cube(FiniteGroup):
     def __init__(self, name: str, mirrors: bool, planar: bool) -> None:
         matrices = cube_symmetries() if mirrors else cube_rotations()
+        # Elements that exchange the same axes come together, so that they can share the work.
+        axes = matrices.abs().argmax(2) @ torch.tensor([9, 3, 1])
+        matrices = matrices[axes.argsort(stable=True)]
         self.matrices = matrices[matrices[:, 2, 2] == 1] if planar else matrices
-        self.name = name
+        self.name, self.planar = name, planar
 
 
 @dataclass
@@ -74,6 +95,8 @@ class _Motions(Group):
 
     def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
         matrices = self._matrices(count, generator) if self.rotations else []
+        if self.rotations and not self.planar:
+            matrices += _towards_the_axes(subject)
         reach = _reach(subject) if self.translations else None
         if reach is None:
             return [Element(matrix) for matrix in matrices]
@@ -92,6 +115,17 @@ class _Motions(Group):
         axis = torch.randn(3, dtype=torch.float64, generator=generator)
         turn = rotation_about(axis * _UP if self.planar else axis, step)
         return Element(turn @ element.matrix, element.translation)
+
+    def contains(self, element: Element) -> bool:
+        return (
+            not (element.shift or element.orders)
+            and (self.rotations or not element.turns)
+            and (self.mirrors or not element.mirrors)
+            and (self.translations or element.translation is None)
+        )
+
+    def on_grids(self) -> Group:
+        return _Cube(self.name, self.mirrors, self.planar) if self.rotations else self
 
     def _matrices(self, count: int, generator: torch.Generator) -> list[Tensor]:
         if self.planar:
@@ -179,6 +213,19 @@ def _named(text: str, planar: bool) -> Group:
     if name in ("O", "Oh", "C4", "D4"):
         return _Cube(name, mirrors=name in ("Oh", "D4"), planar=planar)
     return _Motions(name, mirrors="S" not in name, translations="E" in name, planar=planar)
+
+
+def _towards_the_axes(subject: Subject) -> list[Tensor]:
+    """Turn a lone direction close to each axis, where code that builds frames changes branch."""
+    pairs = zip(subject.inputs, subject.rows, strict=True)
+    vectors = [x for leaf, x in pairs if x.shape[-1] == 3 and leaf.layout.irreps.ls == [1]]
+    few = [x.reshape(-1, 3)[0].real.cpu() for x in vectors if 0 < x.numel() <= 24]
+    if not few or not few[0].any():
+        return []
+    start, eye = few[0] / few[0].norm(), torch.eye(3, dtype=torch.float64)
+    ends = torch.cat([eye, -eye]) + torch.tensor([0.011, -0.007, 0.013])
+    halfway = start + ends / ends.norm(dim=1, keepdim=True)
+    return list(rotation_about(halfway, math.pi))
 
 
 def _reach(subject: Subject) -> float | None:

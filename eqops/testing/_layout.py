@@ -73,7 +73,9 @@ class Layout:
         return rows.squeeze(-1) if self.channel_dim is None else rows.movedim(-1, self.channel_dim)
 
     def act(self, element: Element, rows: Tensor) -> Tensor:
-        if element.turns:
+        if element.turns and element.only_flips and self.grid_ndim:
+            rows = self._flip(element, rows)
+        elif element.turns:
             rows = self._turn(element, self._move_cells(element, rows))
         if self.affine and element.translation is not None:
             rows = rows + element.translation[: rows.shape[-1]].to(rows)
@@ -97,13 +99,34 @@ class Layout:
         free = (self.scalar_columns | self.affine).to(rows.device)
         return self.peak(flat - flat.mean(0) * free if free.any() else flat)
 
+    def _flip(self, element: Element, rows: Tensor) -> Tensor:
+        """Reversing axes only changes the signs of components, which needs no second copy."""
+        senses = element.matrix.diagonal().tolist()
+        rows = rows.flip([dim for dim, s in zip(self.grid_dims, senses, strict=False) if s < 0])
+        if self.scalar_columns.all():
+            return rows
+        signs = self._turn(element, torch.ones(rows.shape[-1])).round().to(rows)
+        if rows.is_contiguous():
+            rows.flatten(-2).mul_(signs.repeat(rows.shape[-2]))
+            return rows
+        return rows.mul_(signs)
+
     def _move_cells(self, element: Element, rows: Tensor) -> Tensor:
         if not self.grid_ndim:
             return rows
         matrix = element.matrix[: self.grid_ndim, : self.grid_ndim]
-        if element.keeps_grids:
-            return move_cells(rows, matrix, self.grid_dims)
-        return resample(rows, matrix)
+        if not element.keeps_grids:
+            return resample(rows, matrix)
+        # One gather in the order of memory is several times faster than a strided copy.
+        sides = rows.shape[-1 - self.grid_ndim : -1]
+        cells = torch.arange(sides.numel(), dtype=torch.int32, device=rows.device).view(sides)
+        cells = move_cells(cells, matrix, tuple(range(self.grid_ndim)))
+        flat = rows.reshape(-1, sides.numel(), rows.shape[-1])
+        if flat.stride(-1) == 1:
+            moved = flat.index_select(1, cells.flatten())
+        else:
+            moved = flat.mT.flatten(0, 1).index_select(1, cells.flatten()).view(flat.mT.shape).mT
+        return moved.view(*rows.shape[: -1 - self.grid_ndim], *cells.shape, -1)
 
     def _turn(self, element: Element, rows: Tensor) -> Tensor:
         if all(irrep.is_scalar() for _, irrep in self.irreps):
@@ -111,7 +134,7 @@ class Layout:
         parts = [(n, irrep, components(irrep, self.planar)) for n, irrep in self.irreps if n]
         blocks = [(n, element.on(irrep)[part, part].T.to(rows)) for n, irrep, part in parts]
         if rows.shape[-1] <= _DENSE:
-            return rows @ torch.block_diag(*(d for n, d in blocks for _ in range(n)))
+            return _times(rows, [d for n, d in blocks for _ in range(n)], self.grid_ndim)
         pieces = rows.split([n * len(d) for n, d in blocks], -1)
         turned = [p.unflatten(-1, (n, -1)) @ d for p, (n, d) in zip(pieces, blocks, strict=True)]
         return torch.cat([piece.flatten(-2) for piece in turned], -1)
@@ -127,9 +150,27 @@ class Layout:
         return rows
 
 
+def _times(rows: Tensor, blocks: list[Tensor], grid_ndim: int) -> Tensor:
+    """Multiply by a block-diagonal matrix, keeping the order of memory."""
+    if grid_ndim and rows.ndim > 1 and rows.stride(-1) != 1:
+        flat = rows.flatten(-1 - grid_ndim, -2)
+        return (torch.block_diag(*blocks).T.contiguous() @ flat.mT).mT.view(rows.shape)
+    run = _run(rows, 16 // rows.shape[-1])
+    return (rows.reshape(-1, run * rows.shape[-1]) @ torch.block_diag(*blocks * run)).view(
+        rows.shape
+    )
+
+
 def _column_peaks(rows: Tensor) -> Tensor:
-    # Reducing whole slabs first keeps the inner loop long, which a few channels alone would not.
-    rows = rows.abs()
-    while rows.ndim > 1:
-        rows = rows.amax(0)
-    return rows
+    width = rows.shape[-1]
+    rows = rows.abs() if rows.is_complex() else rows
+    if rows.stride(-1) == 1 or rows.ndim == 1:
+        rows = rows.reshape(-1, _run(rows, 64) * width)
+    dims = tuple(range(rows.ndim - 1))
+    return rows.amax(dims).maximum(-rows.amin(dims)).view(-1, width).amax(0)
+
+
+def _run(rows: Tensor, most: int) -> int:
+    """How many rows to treat as one, since a few channels alone leave vector units idle."""
+    count = rows.shape[:-1].numel()
+    return next((n for n in range(most, 1, -1) if count % n == 0), 1) if count > 1024 else 1

@@ -8,16 +8,26 @@ from ._subject import Leaf, Rows, Subject
 _POOL = 100_003  # a prime, so that repeating this many random numbers lines up with no grid
 
 
-def directions(subject: Subject, rows: Rows, generator: torch.Generator) -> Rows:
+def directions(
+    subject: Subject, rows: Rows, generator: torch.Generator, *, free: bool = False
+) -> Rows:
     """A random change of every real input, of about the input's own size."""
-    return [_direction(*pair, generator) for pair in zip(subject.inputs, rows, strict=True)]
+    return [_direction(*pair, generator, free) for pair in zip(subject.inputs, rows, strict=True)]
+
+
+def keep_unit_vectors(originals: Rows, rows: Rows) -> Rows:
+    def is_unit(x: Tensor) -> bool:
+        return x.shape[-1] in (2, 3) and bool(((x.norm(dim=-1) - 1).abs() < 1e-6).all())
+
+    pairs = zip(originals, rows, strict=True)
+    return [y / y.norm(dim=-1, keepdim=True) if is_unit(x) else y for x, y in pairs]
 
 
 def displace(rows: Rows, changes: Rows, step: float) -> Rows:
     return [x.add(change, alpha=step) for x, change in zip(rows, changes, strict=True)]
 
 
-def _direction(leaf: Leaf, rows: Tensor, generator: torch.Generator) -> Tensor:
+def _direction(leaf: Leaf, rows: Tensor, generator: torch.Generator, free: bool) -> Tensor:
     layout = leaf.layout
     if not leaf.is_real or layout.indices or not rows.numel():
         return torch.zeros_like(rows)
@@ -31,7 +41,7 @@ def _direction(leaf: Leaf, rows: Tensor, generator: torch.Generator) -> Tensor:
     else:
         size = size.where(size > 0, peak.max() if peak.any() else 1.0)
     size = size[layout.channel_of_column].to(rows.device, rows.real.dtype)
-    if layout.grid_ndim or not layout.scalar_columns.any():
+    if free or layout.grid_ndim or not layout.scalar_columns.any():
         return noise * size
     # Scalars keep their sign, and whole numbers may be labels or masks.
     flat = rows.real.reshape(-1, rows.shape[-1])

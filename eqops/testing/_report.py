@@ -1,30 +1,83 @@
-"""What a check found."""
+"""What a check found, as attributes, a table, JSON and a plot."""
 
-from dataclasses import dataclass, field
+import json
+import math
+import textwrap
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
 
+from .._extras import require
 from ._element import Element
+
+Verdict = Literal["passed", "failed", "inconclusive", "approximate"]
 
 
 @dataclass(frozen=True)
 class Block:
-    """One block of irreps in one output, described by its worst channel."""
+    """One block of irreps in one output. The figures are those of its worst ``copy``."""
 
     output: str
     irreps: str
-    channel: int
+    copy: int
     error: float
     tolerance: float
     status: str
+    resampling: float | None = None
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The share of one module's output that no action of the worst element explains."""
+
+    name: str
+    error: float
 
 
 @dataclass(repr=False)
 class Report:
-    verdict: str
+    """The result of :func:`check_equivariance`. It is true if the check passed.
+
+    Attributes
+    ----------
+    verdict : str
+        "passed", "failed", "inconclusive", or "approximate" for a resampled grid.
+    blocks : list
+        The relative ``error``, ``tolerance`` and ``status`` of each block of each output.
+    worst : Element
+        The element with the largest error: its ``matrix``, ``translation`` and ``degrees``.
+    holds : str or None
+        After a failure, the largest standard group that does hold.
+    culprit : str or None
+        The dotted name of the first module that breaks the symmetry, or None if unsure.
+    inferred : bool
+        Whether the culprit was found without declared irreps.
+    samples, layers : list
+        The error of each element that was tried, and after a failure, of each module.
+    calls : int
+        How often the model ran.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from eqops.testing import check_equivariance
+    >>> report = check_equivariance(torch.tanh, torch.randn(8, 3), inputs="1o", output="1o")
+    >>> json.loads(report.to_json())["holds"]
+    'Oh'
+    """
+
+    verdict: Verdict
     group: str
+    dtype: str
     blocks: list[Block]
-    worst: Element | None = None
+    worst: Element
+    samples: list[tuple[Element, float]]
+    notes: list[str]
+    holds: str | None = None
     culprit: str | None = None
-    notes: list[str] = field(default_factory=list)
+    inferred: bool = False
+    layers: list[Layer] = field(default_factory=list)
+    calls: int = 0
 
     @property
     def passed(self) -> bool:
@@ -32,11 +85,84 @@ class Report:
 
     @property
     def error(self) -> float:
+        """The worst relative error of any block."""
         return max(block.error for block in self.blocks)
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __repr__(self) -> str:
-        lines = [f"{self.verdict}: equivariance under {self.group}, worst at {self.worst}"]
-        return "\n".join(lines + [str(block) for block in self.blocks] + self.notes)
+        count = f"{len(self.samples)} element{'s' * (len(self.samples) != 1)}"
+        lines = [f"{self.verdict.upper()}: equivariance under {self.group} ({count}, {self.dtype})"]
+        lines += self._table()
+        if self.verdict == "failed":
+            lines.append(f"Worst element: {self.worst}")
+        if self.holds:
+            rest = f"{'fails' if self.verdict == 'failed' else 'not exact under'} {self.group}"
+            lines.append(f"Symmetry: passes {self.holds}, {rest}")
+        if self.culprit is not None:
+            basis = "inferred from its output" if self.inferred else "by its declared irreps"
+            lines.append(f"Culprit: {self.culprit} ({basis})")
+        notes = [textwrap.fill(f"Note: {n}", 92, subsequent_indent="  ") for n in self.notes]
+        return "\n".join(lines + notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values only. An error that is not finite becomes None, as JSON requires."""
+        names = "verdict passed group dtype error holds culprit inferred notes calls"
+        content = {name: getattr(self, name) for name in names.split()} | {
+            "worst": self.worst.to_dict(),
+            "blocks": [asdict(block) for block in self.blocks],
+            "layers": [asdict(layer) for layer in self.layers],
+            "samples": [
+                {"degrees": g.degrees, "mirrors": g.mirrors, "error": e} for g, e in self.samples
+            ],
+        }
+        return json.loads(json.dumps(content), parse_constant=lambda _: None)
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
+
+    def plot(self, path: str | Path | None = None) -> Any:
+        """Draw the error against the angle and, after a failure, by layer.
+
+        Returns a Matplotlib figure, and saves it if ``path`` is given.
+        """
+        panels = 2 if self.layers else 1
+        figure = require("matplotlib.figure", "train").Figure(
+            (5 * panels, 3.4), layout="constrained"
+        )
+        axes = figure.subplots(1, panels, squeeze=False)[0]
+        for mirrors, label, marker in ((False, "rotations", "o"), (True, "with inversion", "x")):
+            if pairs := [(g.degrees, _visible(e)) for g, e in self.samples if g.mirrors == mirrors]:
+                axes[0].semilogy(*zip(*pairs, strict=True), marker, label=label)
+        tolerance = max(self.blocks, key=lambda block: block.error).tolerance
+        axes[0].axhline(_visible(tolerance), color="grey", linestyle="--", label="tolerance")
+        axes[0].set(xlabel="angle (degrees)", ylabel="relative error")
+        axes[0].set_title(f"{self.group}: {self.verdict}")
+        axes[0].legend()
+        if self.layers:
+            names = [layer.name for layer in self.layers]
+            colours = ["C3" if name == self.culprit else "C0" for name in names]
+            errors = [_visible(layer.error) for layer in self.layers]
+            axes[1].bar(range(len(names)), errors, color=colours, log=True)
+            axes[1].set_xticks(range(len(names)), names, rotation=45, ha="right")
+            axes[1].set(ylabel="unexplained share of the output", title="by layer")
+        if path is not None:
+            figure.savefig(path)
+        return figure
+
+    def _table(self) -> list[str]:
+        resampled = self.blocks[0].resampling is not None
+        rows = [["", "block", "error", *["resampling"] * resampled, "tolerance", ""]]
+        for block in self.blocks:
+            figures = [block.error, *[block.resampling] * resampled, block.tolerance]
+            several = block.status == "FAILS" and not block.irreps.startswith("1x")
+            status = f"FAILS (copy {block.copy})" if several else block.status
+            rows.append([block.output, block.irreps, *(f"{x:.1e}" for x in figures), status])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
+
+
+def _visible(error: float) -> float:
+    """Keep zero and infinity on a logarithmic axis."""
+    return max(error, 1e-17) if math.isfinite(error) else 10.0

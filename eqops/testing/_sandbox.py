@@ -9,25 +9,25 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.parameter import is_lazy
-
-Saved = dict[tuple[nn.Module, str], tuple[torch.Tensor, torch.Tensor]]
 
 
 class Sandbox(ExitStack):
     """Holds modules in eval mode, and on exit restores their modes, tensors and gradients."""
 
-    def __init__(self, fn: Callable[..., Any], seed: int) -> None:
+    def __init__(self, fn: Callable[..., Any], seed: int, random_weights: bool = False) -> None:
         super().__init__()
         self._fn = fn
         self._seed = seed
+        self._random = torch.Generator().manual_seed(seed) if random_weights else None
         self._known = dict(_reachable(fn, "", depth=3))
         self._held: dict[nn.Module, None] = {}
         self._called: dict[nn.Module, None] = {}
-        self._buffers: Saved = {}
-        self._weights: Saved = {}
+        self._states: dict[nn.Module, _State] = {}
+        self._weights: set[Tensor] = set()
         self._devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
 
     def __enter__(self) -> "Sandbox":
@@ -35,24 +35,29 @@ class Sandbox(ExitStack):
         self.enter_context(torch.random.fork_rng(self._devices))
         self.callback(random.setstate, random.getstate())
         self.callback(np.random.set_state, np.random.get_state())
-        self.callback(_restore, self._buffers)
-        self.callback(_restore, self._weights)
+        self.callback(self.reset)
         for module in self._known:
             self._hold(module)
         return self
+
+    @property
+    def modules(self) -> list[nn.Module]:
+        return list(self._held)
 
     @contextmanager
     def discovering(self) -> Iterator[None]:
         """Also take hold of every module that is called in this block."""
 
         def notice(module: nn.Module, _: Any) -> None:
-            self._hold(module)
+            with torch._C._DisableFuncTorch():  # a copy made inside vmap or grad is no real tensor
+                self._hold(module)
             self._called[module] = None
 
         with register_module_forward_pre_hook(notice):
             yield
         for module in self._called:  # lazy modules have their weights by now
-            self._save_tensors(module)
+            self._lend_weights(module)
+            self._save_buffers(module)
 
     def reset(self) -> None:
         """Give the next call the same random numbers and buffers as every other."""
@@ -61,7 +66,13 @@ class Sandbox(ExitStack):
             torch.cuda.manual_seed_all(self._seed)
         random.seed(self._seed)
         np.random.seed(self._seed % 2**32)
-        _restore(self._buffers)
+        for state in self._states.values():
+            state.restore()
+
+    def drew_random_numbers(self) -> bool:
+        """Whether PyTorch's generator has been used since the last reset."""
+        fresh = torch.Generator().manual_seed(self._seed)
+        return not torch.equal(torch.get_rng_state(), fresh.get_state())
 
     def names(self) -> dict[nn.Module, str]:
         """Dotted names within the model, or from the variables that hold several models."""
@@ -71,47 +82,72 @@ class Sandbox(ExitStack):
         roots = [module for module in candidates if module not in inner]
         names: dict[nn.Module, str] = {}
         for root in roots:
-            own = root is self._fn or len(roots) == 1
-            prefix = "" if own else self._known.get(root) or type(root).__name__
-            for name, module in root.named_modules(prefix=prefix):
+            alone = len(roots) == 1 and any(True for _ in root.children())
+            variable = self._known.get(root) or type(root).__name__
+            for name, module in root.named_modules(
+                prefix="" if alone or root is self._fn else variable
+            ):
                 names.setdefault(module, name)
         return names
-
-    @property
-    def modules(self) -> list[nn.Module]:
-        return list(self._held)
 
     def _hold(self, root: nn.Module) -> None:
         if root in self._held:
             return
-        for module in root.modules():
-            if module not in self._held:
-                self._held[module] = None
-                self.callback(setattr, module, "training", module.training)
-                self._save_tensors(module)
+        fresh = [module for module in root.modules() if module not in self._held]
+        for module in fresh:
+            self._held[module] = None
+            self.callback(setattr, module, "training", getattr(module, "training", False))
+        for module in fresh:  # some modules work their weights into a cache in eval()
+            self._lend_weights(module)
         with suppress(NotImplementedError):  # an exported program has its mode built in
             root.eval()
+        for module in fresh:
+            self._save_buffers(module)
 
-    def _save_tensors(self, module: nn.Module) -> None:
-        for saved, tensors in (
-            (self._buffers, module.named_buffers(recurse=False)),
-            (self._weights, module.named_parameters(recurse=False)),
-        ):
-            for name, tensor in tensors:
-                if (module, name) in saved or is_lazy(tensor) or tensor.layout != torch.strided:
-                    continue
-                saved[module, name] = tensor, tensor.detach().clone()
-                if saved is self._weights:  # the model may call backward()
-                    self.callback(setattr, tensor, "grad", tensor.grad)
-                    tensor.grad = None
+    def _save_buffers(self, module: nn.Module) -> None:
+        buffers = dict(module._buffers.items())
+        if buffers and module not in self._states and not any(map(is_lazy, buffers.values())):
+            self._states[module] = _State(module, buffers)
+
+    def _lend_weights(self, module: nn.Module) -> None:
+        for weight in module.parameters(recurse=False):
+            borrowed = (
+                weight in self._weights or not weight.is_leaf or is_functorch_wrapped_tensor(weight)
+            )
+            if not (borrowed or is_lazy(weight) or weight.is_inference()):
+                self._weights.add(weight)
+                self._lend(weight)
+
+    def _lend(self, weight: Tensor) -> None:
+        """Let the model work on a copy, since it may write to its weights or call backward()."""
+        self.callback(setattr, weight, "grad", weight.grad)
+        self.callback(setattr, weight, "data", weight.data)
+        copy = weight.detach().clone()
+        if self._random and (copy.is_floating_point() or copy.is_complex()) and copy.numel():
+            noise = torch.rand(copy.shape, generator=self._random, dtype=copy.dtype) - 0.5
+            copy += noise.to(copy.device) * (copy.abs().mean().item() or 1.0)
+        weight.grad, weight.data = None, copy
 
 
-def _restore(saved: Saved) -> None:
-    for (module, name), (tensor, original) in saved.items():
-        if getattr(module, name, None) is not tensor:
-            setattr(module, name, tensor)
-        if not torch.equal(tensor, original):
-            tensor.data = original.clone()
+class _State:
+    """A module's buffers, as they were when the check began."""
+
+    def __init__(self, module: nn.Module, buffers: dict[str, Any]) -> None:
+        self._module = module
+        self._buffers = buffers
+        self._attributes = {key: value for key, value in vars(module).items() if key != "training"}
+        dense = [x for x in buffers.values() if x is not None and x.layout == torch.strided]
+        self._values = [(x, x.detach().clone()) for x in dense]
+
+    def restore(self) -> None:
+        now = self._module._buffers
+        for name, buffer in self._buffers.items():
+            if name in now and now[name] is not buffer:
+                now[name] = buffer
+                vars(self._module).update(self._attributes)  # a cache's key goes with its value
+        for buffer, value in self._values:
+            if not torch.equal(buffer, value):
+                buffer.data = buffer.data.resize_as_(value).copy_(value)
 
 
 def _reachable(value: Any, name: str, depth: int) -> Iterator[tuple[nn.Module, str]]:

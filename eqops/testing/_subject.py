@@ -1,6 +1,7 @@
 """The callable under test, as a function from rows to rows."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._checks import check_finite
 from ._element import Element
 from ._layout import Layout
 from ._sandbox import Sandbox
 from ._specs import Indices, Scalars, Spec, mismatch
 from ._tree import MISSING, is_array, walk
+from ._wide import EagerMode, Wide
 
 Rows = list[Tensor]
 
@@ -39,8 +42,12 @@ class Subject:
         arguments: dict[str, tuple[Any, Any]],
         output: Any,
         sandbox: Sandbox,
+        planar: bool,
     ) -> None:
-        """``arguments`` maps "args" and "kwargs" each to its values and their specs."""
+        """``arguments`` maps "args" and "kwargs" each to its values and their specs.
+
+        ``planar`` says whether the group acts within a plane.
+        """
         self.fn = fn
         self.sandbox = sandbox
         self.calls = 0
@@ -53,23 +60,32 @@ class Subject:
         self._grad = False
         for path, (values, specs) in arguments.items():
             walk(values, specs, path, self._add_input)
+        self._check_plane(planar)
         self.rows = [leaf.layout.to_rows(leaf.value.detach()) for leaf in self.inputs]
         with sandbox.discovering():
             result = self._first_call()
+        self.random = sandbox.drew_random_numbers()
         walk(result, self._output_spec, "output", self._add_output)
         if not self.outputs:
             raise ValueError(
                 f"The function returned {type(result).__name__} with no tensor that has a spec, "
                 "so there is nothing to check. Return a tensor and describe it with output=."
             )
-        self._check_planes()
+        self._check_plane(planar)
 
-    def __call__(self, rows: Rows, *, wide: bool = False) -> Rows:
-        """With ``wide``, floating-point arguments are passed as float64."""
+    def __call__(
+        self,
+        rows: Rows,
+        element: Element | None = None,
+        wide: Wide | None = None,
+        watch: EagerMode | None = None,
+    ) -> Rows:
+        """The output for ``rows``, moved first by ``element``."""
         found: dict[str, Any] = {}
-        result = self._call(rows, wide)
-        walk(result, self._output_spec, "output", lambda x, _, path: found.setdefault(path, x))
-        return [leaf.layout.to_rows(_tensor(found[leaf.path]).detach()) for leaf in self.outputs]
+        with watch or nullcontext():
+            result = self._call(rows, element, wide)
+            walk(result, self._output_spec, "output", lambda x, _, path: found.setdefault(path, x))
+            return [a.layout.to_rows(_tensor(found[a.path]).detach()) for a in self.outputs]
 
     def move(self, element: Element, rows: Rows) -> Rows:
         return [leaf.layout.act(element, x) for leaf, x in zip(self.inputs, rows, strict=True)]
@@ -77,6 +93,10 @@ class Subject:
     @property
     def leaves(self) -> list[Leaf]:
         return self.inputs + self.outputs
+
+    @property
+    def has_grids(self) -> bool:
+        return any(leaf.layout.grid_ndim for leaf in self.leaves)
 
     @property
     def planar(self) -> bool:
@@ -90,22 +110,25 @@ class Subject:
 
     def _first_call(self) -> Any:
         try:
-            return self._call(self.rows, wide=False)
+            return self._call(self.rows)
         except (RuntimeError, AttributeError, TypeError):  # it may take gradients inside
             self._grad = True
-        return self._call(self.rows, wide=False)
+        return self._call(self.rows)
 
-    def _call(self, rows: Rows, wide: bool) -> Any:
-        typed = {leaf.path: (leaf.layout, x) for leaf, x in zip(self.inputs, rows, strict=True)}
+    def _call(self, rows: Rows, element: Element | None = None, wide: Wide | None = None) -> Any:
+        moved = self.move(element, rows) if element else rows
+        parts = list(zip(self.inputs, rows, moved, strict=True))
+        typed = {leaf.path: leaf.layout.from_rows(x) for leaf, _, x in parts}
+        new = {leaf.path for leaf, original, x in parts if x is not original}
 
         def fresh(value: Any, _: Any, path: str) -> Any:
             if not is_array(value):
                 return value
             like = _tensor(value)
-            x = typed[path][0].from_rows(typed[path][1]) if path in typed else like.detach()
+            x = typed.get(path, like).detach()
             dtype = torch.float64 if wide and like.is_floating_point() else like.dtype
             form = torch.contiguous_format if x.layout == torch.strided else torch.preserve_format
-            x = x.to(dtype, copy=True, memory_format=form)
+            x = x.to(dtype, copy=not (path in new and x.is_contiguous()), memory_format=form)
             if isinstance(value, np.ndarray):
                 return x.numpy()
             x.requires_grad_(like.requires_grad)
@@ -115,7 +138,8 @@ class Subject:
         self.sandbox.reset()
         with torch.set_grad_enabled(self._grad):
             args, kwargs = (walk(*pair, path, fresh) for path, pair in self._arguments.items())
-            return self.fn(*args, **kwargs)
+            with wide or nullcontext():
+                return self.fn(*args, **kwargs)
 
     def _add_input(self, value: Any, spec: Any, path: str) -> Any:
         if not is_array(value):
@@ -131,6 +155,7 @@ class Subject:
         if spec is None:
             self.passed_through += [path] if real else []
             return value
+        check_finite(x, path)
         leaf = Leaf(path, spec.fit(x, path), x)
         if not real and not leaf.layout.scalar_columns.all():
             raise ValueError(
@@ -153,17 +178,12 @@ class Subject:
                 self.unchecked.append(path)
         return value
 
-    def _check_planes(self) -> None:
-        """Two components make a vector only if nothing else is three-dimensional."""
-        solid = any(
-            leaf.layout.grid_ndim == 3
-            or not (leaf.layout.planar or leaf.layout.scalar_columns.all())
-            for leaf in self.inputs
-        )
-        flat = any(leaf.layout.grid_ndim == 2 for leaf in self.inputs)
-        for leaf in self.leaves:
-            if leaf.layout.planar and solid and not flat:
-                raise mismatch(leaf.value, leaf.path, leaf.layout)
+    def _check_plane(self, planar: bool) -> None:
+        """Two components make a vector only where the group or a grid says so."""
+        if not (planar or any(leaf.layout.grid_ndim == 2 for leaf in self.leaves)):
+            for leaf in self.leaves:
+                if leaf.layout.planar:
+                    raise mismatch(leaf.value, leaf.path, leaf.layout)
 
 
 def _tensor(value: Any) -> Tensor:

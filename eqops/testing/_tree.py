@@ -22,7 +22,7 @@ def walk(value: Any, spec: Any, path: str, visit: Visit) -> Any:
     One spec given for a container covers all that it holds.
     """
     spec = _as_spec(spec, path)
-    items = _items(value)
+    items = items_of(value)
     nested = isinstance(spec, tuple | list | Mapping)
     if items is None:
         if isinstance(spec, tuple | list) and len(spec) == 1:
@@ -52,7 +52,7 @@ def _as_spec(spec: Any, path: str) -> Any:
         return Features(Irreps(spec))
     if spec is None or spec is MISSING or isinstance(spec, Spec | tuple | list | Mapping):
         return spec
-    if not isinstance(spec, type) and (items := _items(spec)) is not None:
+    if not isinstance(spec, type) and (items := items_of(spec)) is not None:
         return items
     raise TypeError(
         f"The spec of {path} is {spec!r}. Pass Points(), Features(irreps), Grid(irreps) or "
@@ -78,8 +78,9 @@ def _is_graph(value: Any) -> bool:
     return hasattr(type(value), "stores") and hasattr(value, "to_dict")
 
 
-def _items(value: Any) -> dict[Any, Any] | None:
-    if isinstance(value, Tensor | Irreps | Irrep | type):
+def items_of(value: Any) -> dict[Any, Any] | None:
+    """What a container holds, or None for a leaf."""
+    if isinstance(value, Tensor | int | float | Irreps | Irrep | type):
         return None
     if isinstance(value, Mapping):
         return dict(value)

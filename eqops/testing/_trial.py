@@ -1,17 +1,18 @@
 """Errors, signal and rounding noise of a model at one input, for each output channel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from ._element import Element
-from ._probes import directions, displace
+from ._probes import directions, displace, keep_unit_vectors
 from ._resample import inside
 from ._subject import Rows, Subject
+from ._wide import Wide
 
-NUDGE = 0.1  # how far a nearby input is, as a share of the input's size
+_NUDGE = 0.1  # how far a nearby input is, as a share of the input's size
 _LINE = 7  # inputs on a line, which give four third differences
 
 
@@ -27,83 +28,135 @@ class Precision:
     def of(cls, dtype: torch.dtype) -> "Precision":
         eps = torch.finfo(dtype).eps
         known = {torch.float64: (1e-10, 2e-12), torch.float32: (1e-5, 4e-6)}
-        return cls(eps, *known.get(dtype, (2 * eps, 2 * eps)))
+        return cls(eps, *known.get(dtype, (eps, 2 * eps)))
 
 
 class Trial:
     """Every measure is a float64 vector with one entry for each channel of each output."""
 
-    def __init__(self, subject: Subject, rows: Rows, generator: torch.Generator) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        rows: Rows,
+        generator: torch.Generator,
+        precision: Precision,
+        wide: Wide | None = None,
+    ) -> None:
         self.subject = subject
-        self.rows = rows
+        self.rows = (
+            [x.to(torch.promote_types(x.dtype, torch.float64)) for x in rows] if wide else rows
+        )
         self.generator = generator
-        self.precision = Precision.of(subject.dtype)
+        self.precision = precision
+        self.wide = wide
         self.layouts = [leaf.layout for leaf in subject.outputs]
-        self.base = [y.clone() for y in subject(rows)]  # the model may reuse its output's memory
+        self.base = self.run(self.rows, keep=True)
         self.magnitude = self.peak(self.base)
+        self.noise = torch.zeros_like(self.magnitude)
         self.errors: dict[Element, Tensor] = {}
         self.raised: dict[Element, str] = {}
-        self.noise = torch.zeros_like(self.magnitude)
+        self._calibrated: list[Element] = []
+        self._transposed: tuple[Tensor, Rows, Rows] | None = None
+
+    def run(self, rows: Rows, element: Element | None = None, *, keep: bool = False) -> Rows:
+        """Outputs to ``keep`` are copied, since the model may reuse their memory."""
+        outputs = self.subject(rows, element, self.wide)
+        return [y.clone() for y in outputs] if keep else outputs
 
     def peak(self, outputs: Rows) -> Tensor:
         return torch.cat([a.peak(y) for a, y in zip(self.layouts, outputs, strict=True)])
 
-    def pull_back(self, element: Element, outputs: Rows) -> Rows:
-        return [a.act(element.inverse, y) for a, y in zip(self.layouts, outputs, strict=True)]
+    def act(self, element: Element, outputs: Rows) -> Rows:
+        return [a.act(element, y) for a, y in zip(self.layouts, outputs, strict=True)]
 
     def distance(self, outputs: Rows, others: Rows, *, resampled: bool = False) -> Tensor:
         parts = []
         for layout, y, other in zip(self.layouts, outputs, others, strict=True):
             if y.shape != other.shape:
-                raise ValueError(
-                    f"The output's shape went from {tuple(other.shape)} to {tuple(y.shape)}"
-                )
+                raise ValueError(f"an output has shape {tuple(y.shape)}, not {tuple(other.shape)}")
             masked = resampled and layout.grid_ndim
             parts.append(inside(y - other, layout.grid_ndim) if masked else y - other)
         return self.peak(parts)
 
     def measure(self, element: Element) -> Tensor:
-        """Record the largest entry of ``g^-1 f(g x) - f(x)``, which is infinite if f raises."""
+        """The largest entry of ``f(g x) - g f(x)``, which is infinite if f raises."""
         if element not in self.errors:
-            moved = self.subject.move(element, self.rows)
             try:
-                outputs = self.pull_back(element, self.subject(moved))
-                error = self.distance(outputs, self.base, resampled=not element.keeps_grids)
+                rows, base, rest = self._share_transposition(element)
+                outputs, expected = self.run(rows, rest), self.act(rest, base)
+                error = self.distance(outputs, expected, resampled=not element.keeps_grids)
             except Exception as problem:
                 self.raised[element] = f"{type(problem).__name__}: {problem}"
                 error = torch.full_like(self.magnitude, torch.inf)
             self.errors[element] = error
         return self.errors[element]
 
-    def nearby(self, nudge: float = NUDGE) -> tuple[Rows, Tensor] | None:
-        """A random input close to this one that the model accepts, and the output's slope."""
-        changes = directions(self.subject, self.rows, self.generator)
+    def _share_transposition(self, element: Element) -> tuple[Rows, Rows, Element]:
+        """Split off the exchange of a grid's axes, which is slow and common to eight elements."""
+        if element.only_flips or not (element.keeps_grids and self.subject.has_grids):
+            return self.rows, self.base, element
+        exchange = Element(element.matrix.round().abs())
+        if not (self._transposed and torch.equal(self._transposed[0], exchange.matrix)):
+            rows, base = self.subject.move(exchange, self.rows), self.act(exchange, self.base)
+            self._transposed = exchange.matrix, rows, base
+        rest = replace(element, matrix=element.matrix.round() @ exchange.matrix.T)
+        return self._transposed[1], self._transposed[2], rest
+
+    def nearby(self, nudge: float = _NUDGE, *, free: bool = False) -> "Neighbour | None":
+        """A random input close to this one that the model accepts.
+
+        Unless ``free``, scalars keep their sign, and whole numbers and unit lengths stay.
+        """
+        changes = directions(self.subject, self.rows, self.generator, free=free)
         for step in (nudge, nudge / 30, nudge / 1000):
             rows = displace(self.rows, changes, step)
+            rows = rows if free else keep_unit_vectors(self.rows, rows)
             try:
-                change = self.distance(self.subject(rows), self.base)
+                outputs = self.run(rows)
             except Exception:  # the input has left the model's domain
                 continue
+            if any(y.shape != z.shape for y, z in zip(outputs, self.base, strict=True)):
+                change = self.peak(outputs)  # a list of edges, say
+            else:
+                change = self.distance(outputs, self.base)
             if change.isfinite().all():
-                return rows, change / min(step, 1)
+                return Neighbour(rows, change, change / step)
         return None
 
     @cached_property
-    def response(self) -> Tensor | None:
-        """How much the output changes with the input, or None if no other input is accepted."""
-        for nudge in (NUDGE, 1, 1, 10):  # labels and counts ignore small changes
-            found = self.nearby(nudge)
-            if found is None or found[1].any():
+    def neighbour(self) -> "Neighbour | None":
+        """A nearby input to which every output responds, if there is one."""
+        if not any(leaf.is_real for leaf in self.subject.inputs):
+            return None
+        found = self.nearby()
+        for nudge in (1, 1, 10):  # labels, counts and saturated units ignore small changes
+            if found is None:
                 break
-        return None if found is None else found[1]
+            clear = found.change > 8 * self.quantum
+            if all(part.any() or not part.numel() for part in self.split(clear)):
+                break
+            if far := self.nearby(nudge, free=True):
+                change = found.change.where(clear, far.change.maximum(found.change))
+                found = Neighbour(found.rows, change, found.slope.where(clear, far.slope))
+        return found
+
+    def split(self, channels: Tensor) -> tuple[Tensor, ...]:
+        """One piece for each output."""
+        return channels.split([layout.irreps.num_irreps for layout in self.layouts])
+
+    @cached_property
+    def quantum(self) -> Tensor:
+        """Two units in the last place of the output."""
+        sizes = zip(self.subject.outputs, self.split(self.magnitude), strict=True)
+        return 2 * self.precision.eps * torch.cat([size * leaf.is_real for leaf, size in sizes])
 
     @cached_property
     def signal(self) -> Tensor:
         """The size of what varies in a channel: a constant beside it does not count."""
         spread = torch.cat([a.spread(y) for a, y in zip(self.layouts, self.base, strict=True)])
-        if self.response is None:
+        if self.neighbour is None:
             return spread.where(spread > 0, self.magnitude)
-        return torch.maximum(spread, self.response).minimum(self.magnitude)
+        return spread.maximum(self.neighbour.slope).minimum(self.magnitude)
 
     @property
     def allowance(self) -> Tensor:
@@ -111,31 +164,38 @@ class Trial:
 
     @property
     def idle(self) -> Tensor:
-        """The channels that hold a constant, up to rounding, whatever the input."""
-        return (self.signal if self.response is None else self.response) <= self.noise
+        """The channels that ignore the input, up to rounding."""
+        change = self.signal if self.neighbour is None else self.neighbour.change / 2
+        if self.neighbour and self.precision.eps > 1e-4:  # a nudge is near a half type's noise
+            change = self.neighbour.slope / 2
+        return change <= self.noise.maximum(self.quantum)
 
     @property
     def scale(self) -> Tensor:
         """What errors are relative to: the signal, or a stand-in where there is none."""
-        scale = self.signal
-        for fallback in (self.response, self.magnitude, self.magnitude.max()):
-            if fallback is not None:
-                scale = scale.where(scale > self.noise, fallback)
-        return scale.where(scale > 0, 1.0)
+        stand_ins = [self.magnitude, self.magnitude.max()]
+        if self.neighbour:
+            stand_ins.insert(0, self.neighbour.slope * ~self.idle)
+        scale = self.signal * ~self.idle
+        for stand_in in stand_ins:
+            scale = scale.where(scale > self.noise, stand_in)
+        return scale.where((scale > 0) & scale.isfinite(), 1.0)
 
-    def excess(self, element: Element) -> float:
-        """The element's largest error as a multiple of what is allowed."""
-        return (self.measure(element) / self.allowance).nan_to_num(0, torch.inf).max().item()
+    def excess(self, elements: list[Element]) -> Tensor:
+        """Each element's largest error, as a multiple of what is allowed."""
+        errors = torch.stack([self.measure(element) for element in elements])
+        ratios = (errors / self.allowance).nan_to_num(0, torch.inf)
+        return ratios.where(errors.isfinite(), torch.inf).amax(1)
 
     def calibrate(self, elements: list[Element]) -> Element:
         """Measure noise where it could explain an error, and return the worst element."""
-        measured = []
         while True:
-            worst = max(elements, key=self.excess)
-            settled = self.excess(worst) <= 1 or not self.errors[worst].isfinite().all()
-            if settled or worst in measured or len(measured) == 4:
+            excess, index = self.excess(elements).max(0)
+            worst = elements[index]
+            plain = (self._calibrated and excess > 1000) or not self.errors[worst].isfinite().all()
+            if excess <= 1 or plain or worst in self._calibrated or len(self._calibrated) == 4:
                 return worst
-            measured.append(worst)
+            self._calibrated.append(worst)
             self.noise = torch.maximum(self.noise, self._noise_bound(worst))
 
     def _noise_bound(self, element: Element) -> Tensor:
@@ -144,17 +204,17 @@ class Trial:
         No two orientations are compared, so a fault cannot enter. Nor can a tie at this very
         input: the lines pass through nearby ones, and the input's own line counts only a little.
         """
-        found = [self.nearby() for _ in range(3)]
-        lines = [self._roughness(element, near[0]) for near in found if near]
-        lines = [line for line in lines if line is not None]
-        counts = [y.numel() // max(y.shape[-1], 1) for y in self.base]
-        widths = [layout.irreps.num_irreps for layout in self.layouts]
+        neighbours = [self.nearby() for _ in range(3)]
+        found = [self._roughness(element, near.rows) for near in neighbours if near]
+        lines = [line for line in found if line is not None]
         # A few values give a poor estimate, and need a wider margin.
-        margin = 4 + 16 / torch.tensor(counts).repeat_interleave(torch.tensor(widths)).sqrt()
-        bound = 2 * self.precision.eps * self.magnitude
+        parts = zip(self.split(self.magnitude), self.base, strict=True)
+        counts = torch.cat([torch.full_like(c, y.shape[:-1].numel()) for c, y in parts])
+        margin = 4 + 16 / counts.sqrt()
+        bound = self.quantum
         if lines:
-            shaped = [line for line in lines if _shapes(line) == _shapes(lines[0])]
-            medians = [torch.stack(parts).median(0).values for parts in zip(*shaped, strict=True)]
+            alike = [line for line in lines if _shapes(line) == _shapes(lines[0])]
+            medians = [torch.stack(ys).median(0).values for ys in zip(*alike, strict=True)]
             bound = bound.maximum(margin * self.peak(medians))
         if (own := self._roughness(element, self.rows)) is not None:
             limit = min(20 * self.precision.floor, 0.02) * self.signal
@@ -164,21 +224,27 @@ class Trial:
     def _roughness(self, element: Element, rows: Rows) -> Rows | None:
         """Each output value's rounding noise, from third differences along a very short line."""
         rows = self.subject.move(element, rows)
-        changes = directions(self.subject, rows, self.generator)
+        step = self.precision.step
         # The step must move far-off points by a few units in their last place.
-        least = 2 * self.precision.eps / self.precision.step
-        changes = [
-            change + change.sgn() * x.abs() * least for x, change in zip(rows, changes, strict=True)
-        ]
+        least = 2.3 * self.precision.eps / step
+        pairs = zip(rows, directions(self.subject, rows, self.generator), strict=True)
+        changes = [change + change.sgn() * x.abs() * least for x, change in pairs]
         try:
-            line = [
-                [y.clone() for y in self.subject(displace(rows, changes, i * self.precision.step))]
-                for i in range(_LINE)
-            ]
+            line = [self.run(displace(rows, changes, i * step), keep=True) for i in range(_LINE)]
             thirds = [torch.stack(ys).diff(n=3, dim=0) for ys in zip(*line, strict=True)]
         except Exception:
             return None
-        return [third.abs().mean(0) * (1.25 / 20**0.5) for third in thirds]
+        # Noise of deviation 1 has third differences of mean size sqrt(20) * sqrt(2 / pi).
+        return [third.abs().mean(0) / 3.57 for third in thirds]
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """Another input, how much each output channel differs there, and that per unit of distance."""
+
+    rows: Rows
+    change: Tensor
+    slope: Tensor
 
 
 def _shapes(rows: Rows) -> list[torch.Size]:

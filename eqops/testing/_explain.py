@@ -1,0 +1,184 @@
+"""Whether some linear action of an element takes a hidden tensor to its transformed twin."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+import torch
+from e3nn.o3 import Irreps
+from torch import Tensor
+
+from ._element import Element
+from ._layout import Layout
+from ._subject import Subject
+
+Pair = tuple[Tensor, Tensor]  # a tensor from f(x), and the same one from f(g x)
+_WIDEST = 512
+_FITTED_ROWS = 4096
+
+
+class State(IntEnum):
+    TIDY = 0  # an orthogonal action explains it
+    SKEWED = 1  # only a distorted action does, or not the declared one
+    UNKNOWN = 2  # too few rows to tell, or the same values in another order
+    BROKEN = 3
+
+
+@dataclass(frozen=True, order=True)
+class Finding:
+    state: State
+    error: float
+    skew: float = 0.0
+
+
+class Explainer:
+    def __init__(self, subject: Subject, element: Element, threshold: float) -> None:
+        self.element = element
+        self.threshold = threshold
+        pairs = list(zip(subject.inputs, subject.rows, strict=True))
+        grids = [x.shape[-1 - a.layout.grid_ndim : -1] for a, x in pairs if a.layout.grid_ndim]
+        self.sides = tuple(grids[0]) if grids else None
+        self.ndim = len(grids[0]) if grids else 2 if subject.planar else 3
+        self.counts = {x.shape[-2] for leaf, x in pairs if leaf.layout.affine and x.ndim > 1}
+
+    def explain(self, pairs: list[Pair]) -> Finding:
+        if not all(x.isfinite().all() for x in pairs[0]):
+            return Finding(State.BROKEN, math.inf)
+        if all(torch.equal(*pair) for pair in pairs):
+            return Finding(State.TIDY, 0.0)
+        if not pairs[0][0].is_floating_point():
+            relabelled = self.element.orders and not pairs[0][0].is_complex()
+            return Finding(State.TIDY if relabelled else State.UNKNOWN, math.nan)
+        findings = []
+        for before, after in self._readings(pairs):
+            findings.append(self._fit(before, after))
+            if findings[-1].state == State.TIDY:
+                break
+        return min(findings, default=Finding(State.UNKNOWN, math.nan))
+
+    def declared_error(self, pair: Pair, irreps: Irreps) -> float | None:
+        """The error against declared irreps, or None if they fit no axis."""
+        layout = Layout(irreps, -1)
+        errors = [
+            _relative(after - layout.act(Element(self.element.matrix), before), before, after)
+            for before, after in self._readings([pair], irreps.dim)
+        ]
+        return min(errors, default=None)
+
+    def rearranged(self, pairs: list[Pair]) -> bool:
+        """Whether these are the same values or lengths in another order, as on a posed lattice."""
+        frames = all(x.shape[-2:] == (3, 3) for x, _ in pairs)
+        for dim in (None, -1, -2 if frames else 1):
+            sides = zip(*pairs, strict=True)
+            before, after = (torch.cat([_lengths(x, dim) for x in side]) for side in sides)
+            if before.shape != after.shape:
+                return False
+            limit = self.threshold * before.max()
+            shuffled = dim is None or frames or (after - before).abs().max() > limit
+            if shuffled and (after.sort().values - before.sort().values).abs().max() <= limit:
+                return True
+        return False
+
+    def _readings(self, pairs: list[Pair], width: int | None = None) -> Iterator[Pair]:
+        """Every plausible way to lay the tensors out as matching rows of channels."""
+        shape = pairs[0][0].shape
+        axes = [(axis, axis) for axis in (-1, *range(1, len(shape) - 1))]
+        if shape[-2:] == (3, 3) or (
+            self.sides and shape[-1:] == (3,) and len(shape) > self.ndim + 2
+        ):
+            axes.append((-2, -1))
+        if len(shape) > 1 and (shape[0] == 3 or (self.sides and len(shape) == self.ndim + 1)):
+            axes.append((0, 0))
+        for first, last in [*axes, (None, None)]:
+            rows = [[_channels_last(x, first, last) for x in pair] for pair in pairs]
+            size = rows[0][0].shape[-1]
+            wanted = (
+                size == width
+                if width
+                else size <= _WIDEST and (size < 10 or size not in self.counts)
+            )
+            if not wanted or (first is None and len(shape) > 1 and not self.sides):
+                continue
+            for move in ("cells", "flat", "rows", "none"):
+                moved = [(self._move(before, after, move), after) for before, after in rows]
+                matched = [(a, b) for a, b in moved if a is not None and a.shape[-1] == size]
+                if matched and moved[0][0] is not None:
+                    sides = zip(*matched, strict=True)
+                    before, after = (
+                        torch.cat([x.reshape(-1, size) for x in side]) for side in sides
+                    )
+                    yield before.double().cpu(), after.double().cpu()
+
+    def _move(self, before: Tensor, after: Tensor, how: str) -> Tensor | None:
+        """Put the rows of ``before`` where the element sends them, if that way applies."""
+        g, scalars = self.element, Irreps(f"{before.shape[-1]}x0e")
+        if how == "rows":
+            moved = Layout(scalars, -1).act(g, before) if g.orders else None
+        elif how == "none":
+            moved = before
+        elif not ((g.turns and g.keeps_grids) or g.shift):
+            moved = None
+        elif how == "cells":
+            grid = Layout(scalars, -1, grid_ndim=self.ndim)
+            moved = grid.act(g, before) if before.ndim > self.ndim else None
+        else:
+            count = before.shape[-2] if before.ndim > 1 else 1
+            sides = self.sides or (round(count ** (1 / self.ndim)),) * self.ndim
+            if count == 1 or math.prod(sides) != count:
+                return None
+            grid = Layout(scalars, -1, grid_ndim=self.ndim)
+            moved = grid.act(g, before.unflatten(-2, sides)).flatten(-1 - self.ndim, -2)
+        return moved if moved is not None and moved.shape == after.shape else None
+
+    def _fit(self, before: Tensor, after: Tensor) -> Finding:
+        change = after - before
+        if (error := _relative(change, before, after)) <= self.threshold:
+            return Finding(State.TIDY, error)
+        skew = self._skew(before, after)
+        # Least squares on some rows must predict all of them.
+        centred = before - before.mean(0)
+        columns = torch.cat([centred / _scales(before, after), torch.ones_like(before[:, :1])], 1)
+        order = torch.randperm(len(before), generator=torch.Generator().manual_seed(0))
+        fitted = order[: min(len(order) * 3 // 4 + 1, _FITTED_ROWS)]
+        fit = torch.linalg.lstsq(
+            columns[fitted], change[fitted], self.threshold / 30, driver="gelsd"
+        )
+        if len(before.unique(dim=0) if len(before) < 999 else fitted) < 1.5 * fit.rank + 8:
+            if skew <= self.threshold and len(before) > 3:
+                return Finding(State.TIDY, skew)
+            return Finding(State.UNKNOWN, math.nan)
+        error = _relative(change - columns @ fit.solution, before, after)
+        if error > self.threshold:
+            return Finding(State.BROKEN, error)
+        return Finding(State.TIDY if skew <= self.threshold else State.SKEWED, error, skew)
+
+    def _skew(self, before: Tensor, after: Tensor) -> float:
+        """How far inner products of rows change, once whole positions are moved back."""
+        if self.element.translation is not None:
+            offsets = torch.cat([self.element.translation, torch.zeros(1)])
+            nearest = ((after - before).mean(0)[:, None] - offsets).abs().argmin(1)
+            after = after - offsets[nearest]
+        products = [torch.stack([x * x, x * x.roll(1, 0)]).sum(-1) for x in (before, after)]
+        return ((products[1] - products[0]).abs().max() / products[0].max()).nan_to_num(1, 1).item()
+
+
+def _channels_last(x: Tensor, first: int | None, last: int | None) -> Tensor:
+    if first is None or last is None or x.ndim == 0:
+        return x.unsqueeze(-1)
+    return x.flatten(first, last).movedim(last, -1)
+
+
+def _lengths(x: Tensor, dim: int | None) -> Tensor:
+    return (x.abs() if dim is None or x.ndim < 2 else x.norm(dim=dim)).flatten()
+
+
+def _scales(before: Tensor, after: Tensor) -> Tensor:
+    """The size of each column, but no less than rounding noise from the others would have."""
+    both = torch.cat([before, after])
+    spread = (both - both.mean(0)).abs().amax(0).maximum(1e-3 * both.abs().amax(0))
+    return spread.clamp(min=max(1e-4 * spread.max().item(), 1e-300))
+
+
+def _relative(error: Tensor, before: Tensor, after: Tensor) -> float:
+    return (error.abs().amax(0) / _scales(before, after)).max().item()
