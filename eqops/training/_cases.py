@@ -21,6 +21,9 @@ from ._schema import condition_value, point_values
 Source = str | os.PathLike[str] | Sample
 Sources = Source | Iterable[Source]
 
+_SURELY_FINE = 1_000_000  # points
+_WIDEST_SPACING = 0.137  # in root mean square radii
+
 
 @dataclass(frozen=True)
 class Case:
@@ -107,6 +110,13 @@ def with_directions(sample: Sample, directions: Mapping[str, Any]) -> Sample:
 
 def is_per_case(direction: Any) -> bool:
     return isinstance(direction, str) and direction.startswith("@")
+
+
+def filled(sample: Sample, weighted: bool, resolution: float = 1.0) -> Sample:
+    """The sample with more points, after its own, on faces too large for a model to integrate."""
+    if not weighted or len(sample.pos) >= _SURELY_FINE:
+        return sample
+    return data.refine(sample, min(_WIDEST_SPACING, 1 / resolution))
 
 
 def fingerprint(sample: Sample, settings: Mapping[str, Any]) -> str:

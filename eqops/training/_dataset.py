@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from ..data import Sample
 from ..groups import cube_rotations, random_rotation
-from ._cases import Case, Problems, dataset_cases, find_cases, fingerprint, with_directions
+from ._cases import Case, Problems, dataset_cases, filled, find_cases, fingerprint, with_directions
 from ._config import Config
 from ._fields import split_type
 from ._progress import progress
@@ -55,6 +55,7 @@ class TrainingData:
         self.directions = [split_type(spec)[0] for spec in config.directions]
         self.have_normals = True
         self.fingerprints: dict[str, dict[str, str]] = {"train": {}, "validation": {}}
+        self.own_points: dict[Case, int] = {}  # those with known targets, which come first
         self._survey()
 
     def sample(self, case: Case) -> Sample:
@@ -64,6 +65,7 @@ class TrainingData:
         return with_directions(case.load(), self.config.directions)
 
     def _trim(self, sample: Sample) -> Sample:
+        sample = filled(sample, self.config.weighted)
         return Sample(
             sample.pos,
             sample.weights,
@@ -85,8 +87,9 @@ class TrainingData:
                 sample = self._inspect(case, problems, widths)
                 if problems.lines:
                     continue
-                trimmed = self.cache.get(case, partial(self._trim, sample))
-                self.fingerprints[split][case.name] = fingerprint(trimmed, vars(self.config))
+                self.cache.get(case, partial(self._trim, sample))
+                self.own_points[case] = len(sample.pos)
+                self.fingerprints[split][case.name] = fingerprint(sample, vars(self.config))
                 clouds += [case] * (sample.normals is None)
                 for name, value in sample.conditions.items():
                     numbers[name].add(f"{value:.3g}")
@@ -150,29 +153,41 @@ class Draws(torch.utils.data.Dataset[list[tuple[int | None, Example]]]):
         config, count = self.data.config, len(self.data.train)
         epoch, place = divmod(draw, count)
         index = int(np.random.default_rng([config.seed, _ORDER, epoch]).permutation(count)[place])
-        sample = whole = self.data.sample(self.data.train[index])
+        case = self.data.train[index]
+        whole = self.data.sample(case)
         rng = np.random.default_rng([config.seed, _DRAW, draw])
-        sample = subsample(sample, config.points, rng)
+        sample, known = subsample(whole, config.points, rng, self.data.own_points[case])
         if config.rotate == "cube":
             sample = self.schema.transform(sample, cube_rotations()[rng.integers(24)])
         elif config.rotate == "any":
             generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
             sample = self.schema.transform(sample, random_rotation(generator=generator))
-        return index if sample is whole else None, self.schema.encode(sample)
+        example = self.schema.encode(sample)
+        example = example._replace(targets=tuple(x[:known] for x in example.targets))
+        return index if sample is whole else None, example
 
 
-def subsample(sample: Sample, count: int, rng: np.random.Generator) -> Sample:
-    """At most ``count`` random points, or all if it is 0, with the same total weight on average."""
-    if not 0 < count < len(sample.pos):
-        return sample
-    kept = torch.from_numpy(np.sort(rng.choice(len(sample.pos), count, replace=False)))
-    return replace(
+def subsample(sample: Sample, count: int, rng: np.random.Generator, own: int) -> tuple[Sample, int]:
+    """At most ``count`` random points of the first ``own``, and as large a share of the others.
+
+    Returns them, with the same total weight on average, and how many are of the first ``own``.
+    """
+    if not 0 < count < own:
+        return sample, own
+    others = len(sample.pos) - own
+    drawn = [
+        rng.choice(own, count, replace=False),
+        own + rng.choice(others, others * count // own, replace=False),
+    ]
+    kept = torch.from_numpy(np.sort(np.concatenate(drawn)))
+    part = replace(
         sample,
         pos=sample.pos[kept],
-        weights=sample.weights[kept] * (len(sample.pos) / count),
+        weights=sample.weights[kept] * (own / count),
         normals=None if sample.normals is None else sample.normals[kept],
         fields={name: values[kept] for name, values in sample.fields.items()},
     )
+    return part, count
 
 
 def _split(config: Config, samples: Sequence[Sample]) -> tuple[list[Case], list[Case]]:

@@ -64,7 +64,11 @@ class SurrogateModule(lightning.LightningModule):
 
     def training_step(self, batch: Any, _: int) -> Tensor:
         losses = [
-            target_loss(self.network(example, geometry), example.targets, self.config.loss)
+            target_loss(
+                self.network(example, geometry)[: len(example.targets[0])],
+                example.targets,
+                self.config.loss,
+            )
             for geometry, example in batch
         ]
         loss = torch.stack(losses).mean()
@@ -95,10 +99,10 @@ class SurrogateModule(lightning.LightningModule):
         fields, cases = list(self.surrogate.schema.targets), self.data.validation
         total = torch.zeros(len(fields), dtype=torch.float64)
         for case in cases[self.global_rank :: self.trainer.world_size]:
-            sample = self.data.sample(case)
+            sample, known = self.data.sample(case), self.data.own_points[case]
             predicted = self.surrogate.forward(sample)
             for i, (field, scaling) in enumerate(self.surrogate.schema.targets.items()):
-                pair = (field.to_irreps(x[field.name]) for x in (predicted, sample.fields))
+                pair = (field.to_irreps(x[field.name][:known]) for x in (predicted, sample.fields))
                 total[i] += relative_l2(*pair, floor=1e-3 * max(scaling.scale))
         errors = self.trainer.strategy.reduce(total.to(self.device), reduce_op="sum") / len(cases)
         named = {f"validation/{f.name}": e for f, e in zip(fields, errors.tolist(), strict=True)}

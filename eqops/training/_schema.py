@@ -135,6 +135,9 @@ class Schema:
 
         Only this schema's arrays and directions are kept, as the others have no known type.
         """
+        faces = sample.faces
+        if faces is not None and matrix.det() < 0:
+            faces = faces.flip(1)
         return Sample(
             transform_points(sample.pos.double(), matrix),
             weights=sample.weights,
@@ -148,7 +151,9 @@ class Schema:
                 field.name: field.transform(unit_direction(sample, field.name)[None], matrix)[0]
                 for field in self.directions
             },
+            faces=faces,
             name=sample.name,
+            cells=sample.cells,
         )
 
     def to_json(self) -> dict[str, Any]:

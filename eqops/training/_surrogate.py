@@ -22,6 +22,7 @@ from ._cases import (
     Source,
     Sources,
     dataset_cases,
+    filled,
     find_cases,
     is_per_case,
     listed,
@@ -170,17 +171,22 @@ class Surrogate:
 
     def forward(self, sample: Sample) -> dict[str, Tensor]:
         """Predict for a sample from :meth:`complete`, with no check of its range."""
-        example = self.schema.encode(sample, targets=False, dtype=self.network.dtype)
+        fine = self._filled(sample)
+        example = self.schema.encode(fine, targets=False, dtype=self.network.dtype)
         example = tree_map_only(Tensor, lambda x: x.to(self.network.device), example)
         tracked = any(isinstance(x, Tensor) and x.requires_grad for x in example)
         with torch.set_grad_enabled(tracked and torch.is_grad_enabled()):
-            output = self.network(example)
+            output = self.network(example)[: len(sample.pos)]
         check_finite(output, "The prediction")
         return self.schema.decode(output.to(sample.pos.device))
 
     def check_range(self, sample: Sample) -> None:
-        for text in departures(measure(sample, self.schema, tilt=True), self.ranges):
+        fine = self._filled(sample)
+        for text in departures(measure(fine, self.schema, tilt=True), self.ranges):
             warnings.warn(f"{sample.name or 'The case'}: {text}", OutOfRangeWarning, stacklevel=3)
+
+    def _filled(self, sample: Sample) -> Sample:
+        return filled(sample, self.network.weighted, self.network.options.get("resolution", 1.0))
 
     def describe(self) -> dict[str, Any]:
         network = self.network

@@ -192,7 +192,8 @@ def _new_surrogate(data: TrainingData) -> Surrogate:
     for number, case in enumerate(progress([*data.train, *data.validation], "Checking")):
         with problems.of(case), torch.no_grad():
             sample = data.sample(case)
-            example = schema.encode(subsample(sample, config.points, np.random.default_rng(0)))
+            part, _ = subsample(sample, config.points, np.random.default_rng(0), len(sample.pos))
+            example = schema.encode(part)
             geometry = network.prepare(example)
             if number == 0:
                 network(example, geometry)

@@ -19,11 +19,12 @@ SETTINGS = {
 }
 
 
-def body(number, points=60):
+def body(number, points=500):
     """An ellipsoid whose pressure rises with the radius, and whose velocity is tangent to it."""
     rng = np.random.default_rng(number)
-    unit = rng.normal(size=(points, 3))
-    unit /= np.linalg.norm(unit, axis=1, keepdims=True)
+    height, angle = np.linspace(-1, 1, points + 2)[1:-1], 2.4 * np.arange(points) + number
+    ring = np.sqrt(1 - height**2)
+    unit = np.stack([height, ring * np.cos(angle), ring * np.sin(angle)], 1)
     pos = unit * rng.uniform(0.95, 1.05, 3) * [2, 1, 0.7]
     fields = {"p": 1000 + 50 * (pos**2).sum(1), "u": 30 * ([1, 0, 0] - unit * unit[:, :1])}
     return Sample.from_triangles(

@@ -14,7 +14,7 @@ FOLDER = Path(__file__).with_name("runs")
 
 
 def store(model, run):
-    cases = [replace(body(n), conditions={"speed": 20.0 + n}) for n in range(3)]
+    cases = [replace(body(n, 60), conditions={"speed": 20.0 + n}) for n in range(3)]
     settings = SETTINGS | {"model": model, "options": TINY[model], "steps": 20}
     surrogate = train(cases, run, conditions=["speed"], **settings)
     write(replace(cases[1], fields=surrogate(cases[1])), run / "expected.npz")

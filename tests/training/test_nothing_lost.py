@@ -189,5 +189,5 @@ print(eqops.load({str(unbroken)!r})({str(files / "body0.npz")!r})["u"].shape)
 main(["train", {str(files)!r}, "--target", "p", "--out", {str(tmp_path)!r}])
 """
     done = python("-c", script)
-    assert "[60, 3]" in done.stdout, done.stderr
+    assert "[500, 3]" in done.stdout, done.stderr
     assert done.returncode == 2 and "[train]" in done.stderr and "Traceback" not in done.stderr

@@ -1,8 +1,10 @@
 import csv
 import json
+import warnings
 from dataclasses import replace
 
 import pytest
+import pyvista
 import torch
 from lightning.pytorch.loggers import CSVLogger
 
@@ -56,6 +58,18 @@ def test_a_mesh_far_from_the_origin_gives_the_same_prediction(run):
     surrogate, near = eqops.load(run), BODIES[3]
     far = replace(near, pos=near.pos + 4e5)
     torch.testing.assert_close(surrogate(far), surrogate(near), rtol=1e-4, atol=1e-3)
+
+
+def test_large_faces_predict_like_the_same_faces_subdivided(run):
+    box = pyvista.Box((-1.6, 1.6, -0.8, 0.8, -0.5, 0.5)).triangulate()
+    coarse, fine = (
+        Sample.from_triangles(mesh.points, mesh.regular_faces) for mesh in (box, box.subdivide(4))
+    )
+    surrogate = eqops.load(run)
+    with warnings.catch_warnings(action="ignore", category=OutOfRangeWarning):
+        expected, predicted = surrogate(fine)["u"][:8], surrogate(coarse)["u"]
+        bare = surrogate(replace(coarse, faces=None, cells=None))["u"]
+    assert relative_l2(predicted, expected) < 0.5 * relative_l2(bare, expected)
 
 
 def test_gradients_reach_the_points_only_on_request(run):
@@ -148,6 +162,18 @@ def test_draws_subsample_and_rotate_points_with_their_values():
     assert example.weights.sum().item() == pytest.approx(sample.weights.sum().item(), rel=0.15)
     along = example.pos @ example.directions[0, 0]
     assert (along[:, None] - sample.pos[:, 0]).abs().amin(1).max() < 1e-12
+
+
+@pytest.mark.parametrize("points", [0, 10])
+def test_points_added_on_large_faces_carry_no_targets(points):
+    sample = body(0, 30)
+    data = TrainingData(Config(targets=["p"], points=points), [sample])
+    schema = Schema.fit(map(data.sample, data.train), targets=["p"])
+    ((_, example),) = Draws(data, schema, 0, 1)[0]
+    (known,) = schema.decode(example.targets[0]).values()
+    assert len(known) == (points or 30) < len(example.pos) / 10
+    nearest = torch.cdist(example.pos[: len(known)], sample.pos).argmin(1)
+    torch.testing.assert_close(known, sample.fields["p"][nearest])
 
 
 @pytest.mark.parametrize("model", list(TINY))
