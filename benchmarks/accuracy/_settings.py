@@ -5,7 +5,7 @@ from typing import Any
 # For each name: the row's label, the kind of model, and the keywords that make it that row.
 MODELS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "steerable": ("SteerableGINO", "steerable", {}),
-    "mlp": ("Pointwise MLP", "steerable", {"resolution": 0}),
+    "mlp": ("Pointwise MLP", "steerable", {"channels": 0}),
     "eqgino": ("EqGINO", "eqgino", {}),
     "eqgino-star": ("EqGINO*", "eqgino", {"size": 32, "groups": 2}),
     "gino": ("GINO", "gino", {}),

@@ -13,18 +13,20 @@ from torch.utils._pytree import tree_map_only
 from eqops.data import Sample
 from eqops.groups import cube_rotations, random_rotation
 from eqops.training import (
+    Config,
     Example,
-    Muon,
     Schema,
     componentwise_relative_l2,
     relative_l2,
     set_learning_rate,
     target_loss,
 )
+from eqops.training._recipe import make_optimizer
 
 from ._entrants import Entrant, with_invariants
 from ._tasks import Fold, Load, Task
 
+_LEARNING_RATE = 5e-3
 _CASES_TO_FIT = 256
 _POINTS_TO_KEEP = 500_000  # the geometry of more than these is prepared again at each step
 
@@ -66,7 +68,7 @@ class Trial:
         # A preset's loss and schedule go with its optimiser.
         published = settings.get("optimizer") == self.config.optimizer == "adam"
         loss = self.config.loss if published else "relative-l2"
-        optimizer = _optimizer(self.network, settings)
+        optimizer = _optimizer(self.network, self.entrant)
         kept: dict[int, tuple[Example, Any]] = {}
         spent, steps = 0.0, 0
         for number in _shuffled(len(cases)):
@@ -134,10 +136,11 @@ class Trial:
         return tree_map_only(Tensor, lambda x: x.to(self.device), self.schema.encode(sample))
 
 
-def _optimizer(network: nn.Module, settings: dict[str, Any]) -> torch.optim.Optimizer:
-    rate = {"lr": settings["lr"]} if "lr" in settings else {}
-    kind = {"muon": Muon, "adam": torch.optim.Adam}[settings.get("optimizer", "muon")]
-    return kind(network.parameters(), **rate)
+def _optimizer(network: nn.Module, entrant: Entrant) -> torch.optim.Optimizer:
+    """The optimiser of ``eqops train``. SteerableGINO also keeps that command's learning rate."""
+    rate = entrant.settings.get("lr", None if entrant.kind == "steerable" else _LEARNING_RATE)
+    config = Config(optimizer=entrant.settings.get("optimizer", "muon"), learning_rate=rate)
+    return make_optimizer(network.parameters(), config)
 
 
 def _shuffled(count: int) -> Iterator[int]:
