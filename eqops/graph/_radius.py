@@ -1,6 +1,7 @@
 """All pairs of points within a radius."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -102,12 +103,19 @@ def _scipy(sources: Tensor, targets: Tensor, radius: float) -> Tensor:
     def tree(points: Tensor) -> cKDTree:
         return cKDTree(points.cpu().numpy(), balanced_tree=False)
 
+    def search(rows: Tensor) -> np.ndarray:
+        found = tree(targets[rows]).sparse_distance_matrix(whole, radius, output_type="ndarray")
+        return rows.numpy()[found["i"]] << 32 | found["j"]
+
+    whole = tree(sources)
     if targets is sources:  # half the pairs are enough
-        i, j = tree(sources).query_pairs(radius, output_type="ndarray").T
+        i, j = whole.query_pairs(radius, output_type="ndarray").T
         keys = np.concatenate([i << 32 | j, j << 32 | i, np.arange(len(sources)) * (2**32 + 1)])
-    else:
-        found = tree(targets).sparse_distance_matrix(tree(sources), radius, output_type="ndarray")
-        keys = found["i"] << 32 | found["j"]
+    else:  # SciPy searches on one core, so give each thread a slab of the queries
+        threads = min(torch.get_num_threads(), 1 + len(targets) // 2000)
+        slabs = targets[:, 0].argsort().cpu().chunk(threads)
+        with ThreadPoolExecutor(threads) as pool:
+            keys = np.concatenate(list(pool.map(search, slabs)))
     keys.sort()
     return torch.from_numpy(keys)
 

@@ -40,6 +40,13 @@ def test_no_neighbour_is_dropped_and_shapes_stay_apart(backend):
     )
 
 
+def test_threads_share_the_queries(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    pos, query = torch.rand(2, 5000, 3, dtype=torch.float64)
+    found = radius_pairs(pos[:40], 0.2, query=query)
+    assert torch.equal(torch.stack(found), brute_force(query, pos[:40], 0.2))
+
+
 def test_farthest_points_follow_the_definition(backend):
     pos, batch = torch.randn(200, 3).double(), torch.arange(200) % 2
     for shape, chosen in enumerate(
