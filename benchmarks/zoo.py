@@ -17,9 +17,7 @@ def main() -> None:
     args = parser.parse_args()
     makers = {name: maker for name, maker in MAKERS.items() if re.search(args.only, name)}
 
-    print(
-        "| Precision | Correct, passed | Broken, failed | Inconclusive | Culprits named | Nobody blamed |"
-    )
+    print("| Precision | Passed | Failed | Inconclusive | Culprit named | Nobody blamed |")
     print("|---|--:|--:|--:|--:|--:|")
     perfect = True
     for dtype in FAULT:

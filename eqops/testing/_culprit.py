@@ -71,7 +71,8 @@ class _Search:
         if not unsure and (mended := self._bypass(broken or _RESULT)):
             return mended, True
         if skewed and not unsure:
-            slight = 0 < self.findings[skewed].skew < _SLIGHT
+            stock = type(self.nodes[skewed].maker).__module__.startswith("torch.nn")
+            slight = 0 < self.findings[skewed].skew < _SLIGHT and not stock
             if broken is None or slight or hasattr(self.nodes[broken].maker, "irreps_in"):
                 return self.nodes[skewed].maker, True
         return (self.nodes[broken].maker, broken not in self.mistyped) if broken else (None, False)
@@ -106,8 +107,12 @@ class _Search:
             return self.findings[key].state
         node, finding = self.nodes[key], self._examine(key)
         # A pooled tensor has few rows. If the fault may start there, more inputs must supply them.
-        pooled = node.value.numel() < 4096 and node.value.is_floating_point()
-        if finding.state == State.UNKNOWN and pooled and self._has_sources(key, State.SKEWED):
+        if (
+            finding.state == State.UNKNOWN
+            and node.value.is_floating_point()
+            and self.explainer.is_readable(self._pairs(key, 1))
+            and self._has_sources(key, State.SKEWED)
+        ):
             while finding.state == State.UNKNOWN and 2 * len(self.runs) <= self.room:
                 finding = self._examine(key, 2 * len(self.runs))
         if finding.state == State.BROKEN and self._is_rearranged(key):
@@ -116,7 +121,10 @@ class _Search:
         return finding.state
 
     def _has_sources(self, key: Key, worst: State) -> bool:
-        return all(self._state(parent) <= worst for parent in self.nodes[key].parents)
+        """Whether nothing worse than ``worst`` lies between this tensor and tidy ones."""
+        if any(self._state(parent) > worst for parent in self.nodes[key].parents):
+            return False
+        return all(self._state(k) <= worst for k in self._upstream(key, State.SKEWED)[:-1])
 
     def _examine(self, key: Key, count: int = 2) -> Finding:
         pairs = self._pairs(key, count)

@@ -137,8 +137,8 @@ class Examination:
         ]
         if dead or trial.idle.all():
             judgement.notes.append(
-                f"Nothing in {', '.join(dead) or 'output'} depends on the input, so nothing is proved. "
-                "If weights start at zero, pass random_weights=True."
+                f"Nothing in {', '.join(dead) or 'output'} depends on the input, so nothing is "
+                "proved. If weights start at zero, pass random_weights=True."
             )
             return "inconclusive"
         return "inconclusive" if judgement.doubtful else "passed"

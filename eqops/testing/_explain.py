@@ -45,14 +45,14 @@ class Explainer:
     def explain(self, pairs: list[Pair]) -> Finding:
         if not all(x.isfinite().all() for x in pairs[0]):
             return Finding(State.BROKEN, math.inf)
-        if all(torch.equal(*pair) for pair in pairs):
+        if all(map(self._is_invariant, pairs)):
             return Finding(State.TIDY, 0.0)
-        if not pairs[0][0].is_floating_point():
+        if not (pairs[0][0].is_floating_point() and pairs[0][0].numel()):
             relabelled = self.element.orders and not pairs[0][0].is_complex()
             return Finding(State.TIDY if relabelled else State.UNKNOWN, math.nan)
         findings = []
-        for before, after in self._readings(pairs):
-            findings.append(self._fit(before, after))
+        for reading in self._readings(pairs):
+            findings.append(self._fit(reading))
             if findings[-1].state == State.TIDY:
                 break
         return min(findings, default=Finding(State.UNKNOWN, math.nan))
@@ -62,7 +62,7 @@ class Explainer:
         layout = Layout(irreps, -1)
         errors = [
             _relative(after - layout.act(Element(self.element.matrix), before), before, after)
-            for before, after in self._readings([pair], irreps.dim)
+            for ((before, after),) in self._readings([pair], irreps.dim)
         ]
         return min(errors, default=None)
 
@@ -80,35 +80,40 @@ class Explainer:
                 return True
         return False
 
-    def _readings(self, pairs: list[Pair], width: int | None = None) -> Iterator[Pair]:
+    def _is_invariant(self, pair: Pair) -> bool:
+        before, after = pair
+        if before.shape != after.shape or not (before.is_floating_point() and before.numel()):
+            return torch.equal(before, after)
+        return bool(((after - before).abs() <= self.threshold / 100 * before.abs()).all())
+
+    def is_readable(self, pairs: list[Pair]) -> bool:
+        return bool(pairs) and next(self._readings(pairs[:1]), None) is not None
+
+    def _readings(self, pairs: list[Pair], width: int | None = None) -> Iterator[list[Pair]]:
         """Every plausible way to lay the tensors out as matching rows of channels."""
         shape = pairs[0][0].shape
-        axes = [(axis, axis) for axis in (-1, *range(1, len(shape) - 1))]
+        axes: list[tuple[int | None, int | None]] = [
+            (axis, axis) for axis in (-1, *range(1, len(shape) - 1))
+        ]
         if shape[-2:] == (3, 3) or (
             self.sides and shape[-1:] == (3,) and len(shape) > self.ndim + 2
         ):
             axes.append((-2, -1))
         if len(shape) > 1 and (shape[0] == 3 or (self.sides and len(shape) == self.ndim + 1)):
             axes.append((0, 0))
-        for first, last in [*axes, (None, None)]:
+        if len(shape) < 2 or self.sides:
+            axes.append((None, None))
+        for first, last in axes:
             rows = [[_channels_last(x, first, last) for x in pair] for pair in pairs]
             size = rows[0][0].shape[-1]
-            wanted = (
-                size == width
-                if width
-                else size <= _WIDEST and (size < 10 or size not in self.counts)
-            )
-            if not wanted or (first is None and len(shape) > 1 and not self.sides):
+            lists_points = size in self.counts and size > 9 and (len(shape) > 2 or first != -1)
+            if size != width if width else (size > _WIDEST or lists_points):
                 continue
-            for move in ("cells", "flat", "rows", "none"):
-                moved = [(self._move(before, after, move), after) for before, after in rows]
-                matched = [(a, b) for a, b in moved if a is not None and a.shape[-1] == size]
-                if matched and moved[0][0] is not None:
-                    sides = zip(*matched, strict=True)
-                    before, after = (
-                        torch.cat([x.reshape(-1, size) for x in side]) for side in sides
-                    )
-                    yield before.double().cpu(), after.double().cpu()
+            for how in ("cells", "flat", "rows", "none"):
+                moved = [(self._move(before, after, how), after) for before, after in rows]
+                if moved[0][0] is not None:
+                    matched = [(a, b) for a, b in moved if a is not None and a.shape[-1] == size]
+                    yield [(_table(a), _table(b)) for a, b in matched]
 
     def _move(self, before: Tensor, after: Tensor, how: str) -> Tensor | None:
         """Put the rows of ``before`` where the element sends them, if that way applies."""
@@ -131,24 +136,30 @@ class Explainer:
             moved = grid.act(g, before.unflatten(-2, sides)).flatten(-1 - self.ndim, -2)
         return moved if moved is not None and moved.shape == after.shape else None
 
-    def _fit(self, before: Tensor, after: Tensor) -> Finding:
+    def _fit(self, reading: list[Pair]) -> Finding:
+        """Fit an affine map on most of the inputs. It must predict the others too."""
+        before, after = (torch.cat(side) for side in zip(*reading, strict=True))
         change = after - before
         if (error := _relative(change, before, after)) <= self.threshold:
             return Finding(State.TIDY, error)
-        skew = self._skew(before, after)
-        # Least squares on some rows must predict all of them.
-        centred = before - before.mean(0)
-        columns = torch.cat([centred / _scales(before, after), torch.ones_like(before[:, :1])], 1)
-        order = torch.randperm(len(before), generator=torch.Generator().manual_seed(0))
-        fitted = order[: min(len(order) * 3 // 4 + 1, _FITTED_ROWS)]
-        fit = torch.linalg.lstsq(
-            columns[fitted], change[fitted], self.threshold / 30, driver="gelsd"
-        )
-        if len(before.unique(dim=0) if len(before) < 999 else fitted) < 1.5 * fit.rank + 8:
-            if skew <= self.threshold and len(before) > 3:
-                return Finding(State.TIDY, skew)
-            return Finding(State.UNKNOWN, math.nan)
-        error = _relative(change - columns @ fit.solution, before, after)
+        columns = (before - before.mean(0)) / _scales(before, after)
+        columns = torch.cat([columns, torch.ones_like(before[:, :1])], 1)
+        known = sum(len(x) for x, _ in reading[: len(reading) * 3 // 4]) or len(before) * 3 // 4 + 1
+        fitted = torch.randperm(known, generator=torch.Generator().manual_seed(0))[:_FITTED_ROWS]
+        u, sizes, vh = torch.linalg.svd(columns[fitted], full_matrices=False)
+        rank = int((sizes > self.threshold / 30 * sizes[0]).sum())
+        coordinates = columns @ vh[:rank].T
+        residual = change - coordinates / sizes[:rank] @ (u[:, :rank].T @ change[fitted])
+        error, skew = _relative(residual, before, after), self._skew(before, after)
+        if error <= self.threshold:
+            settled = len(before) > 999 or len(before.unique(dim=0)) > rank + 4
+        else:  # a wrong prediction counts only for rows that the fitted ones span
+            outside = (columns - coordinates @ vh[:rank]).abs().max()
+            wrong = _relative(residual[fitted], before, after) > self.threshold
+            settled = wrong or (len(fitted) > 1.5 * rank + 8 and bool(outside <= self.threshold))
+        if not settled:
+            orthogonal = skew <= self.threshold and len(before) > 3
+            return Finding(State.TIDY, skew) if orthogonal else Finding(State.UNKNOWN, math.nan)
         if error > self.threshold:
             return Finding(State.BROKEN, error)
         return Finding(State.TIDY if skew <= self.threshold else State.SKEWED, error, skew)
@@ -167,6 +178,10 @@ def _channels_last(x: Tensor, first: int | None, last: int | None) -> Tensor:
     if first is None or last is None or x.ndim == 0:
         return x.unsqueeze(-1)
     return x.flatten(first, last).movedim(last, -1)
+
+
+def _table(rows: Tensor) -> Tensor:
+    return rows.reshape(-1, rows.shape[-1]).double().cpu()
 
 
 def _lengths(x: Tensor, dim: int | None) -> Tensor:

@@ -94,7 +94,6 @@ class Report:
     def __repr__(self) -> str:
         count = f"{len(self.samples)} element{'s' * (len(self.samples) != 1)}"
         lines = [f"{self.verdict.upper()}: equivariance under {self.group} ({count}, {self.dtype})"]
-        lines += self._table()
         if self.verdict == "failed":
             lines.append(f"Worst element: {self.worst}")
         if self.holds:
@@ -103,8 +102,9 @@ class Report:
         if self.culprit is not None:
             basis = "inferred from its output" if self.inferred else "by its declared irreps"
             lines.append(f"Culprit: {self.culprit} ({basis})")
-        notes = [textwrap.fill(f"Note: {n}", 92, subsequent_indent="  ") for n in self.notes]
-        return "\n".join(lines + notes)
+        lines += [f"Note: {note}" for note in self.notes]
+        wrapped = [textwrap.fill(line, 92, subsequent_indent="  ") for line in lines]
+        return "\n".join([wrapped[0], *self._table(), *wrapped[1:]])
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values only. An error that is not finite becomes None, as JSON requires."""

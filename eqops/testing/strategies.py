@@ -41,6 +41,7 @@ __all__ = [
 ]
 
 _SEEDS = st.integers(0, 2**31 - 1)
+_SIMPLE = st.sampled_from([True, False, False])  # Hypothesis shrinks towards the first
 
 
 def cube_rotations() -> st.SearchStrategy[Tensor]:
@@ -102,20 +103,18 @@ def clouds(
     With ``degenerate``, also points on a lattice (tied distances, repeats), on a line, in a plane,
     and symmetric about the origin.
     """
-    kinds = ["lattice", "generic", "line", "plane", "symmetric"] if degenerate else ["generic"]
-    kind = draw(st.sampled_from(kinds))
-    if kind == "lattice":
-        point = st.tuples(*[st.integers(-2, 2)] * 3)
-        return _double(draw(st.lists(point, min_size=min_points, max_size=max_points))).to(dtype)
     count = draw(st.integers(min_points, max_points))
     pos = _normal((count, 3), draw(_SEEDS))
+    if not degenerate:
+        return pos.to(dtype)
+    kind = draw(st.sampled_from(["generic", "line", "plane", "symmetric"]))
     if kind == "symmetric":
         half = pos[: count // 2]
         pos = torch.cat([half, -half, pos.new_zeros(count % 2, 3)])
     elif kind != "generic":
         pos[:, 1 if kind == "line" else 2 :] = 0
-        pos = pos @ draw(rotations()).T
-    return pos.to(dtype)
+    turned = pos @ draw(rotations()).T
+    return (pos.round() + 0 if draw(_SIMPLE) else turned).to(dtype)
 
 
 @st.composite
@@ -123,14 +122,12 @@ def features(
     draw: st.DrawFn, irreps: Irreps | str, *shape: int, dtype: torch.dtype = torch.float64
 ) -> Tensor:
     """Values ``(*shape, irreps.dim)``: a few small whole numbers among zeros, or normal samples."""
-    shape = (*shape, Irreps(irreps).dim)
-    if draw(st.integers(0, 3)) or not math.prod(shape):
-        return _normal(shape, draw(_SEEDS)).to(dtype)
-    x = torch.zeros(shape, dtype=dtype)
-    entry = st.tuples(st.integers(0, x.numel() - 1), st.sampled_from([1, -1, 2, -2]))
-    for index, value in draw(st.lists(entry, min_size=1, max_size=4)):
-        x.view(-1)[index] = value
-    return x
+    seed, kept = draw(_SEEDS), draw(st.integers(1, 4))
+    x = _normal((*shape, Irreps(irreps).dim), seed)
+    if draw(_SIMPLE):
+        places = torch.randperm(x.numel(), generator=_generator(seed)).view(x.shape)
+        x = torch.where(places < kept, x.sign() * x.abs().ceil(), 0)
+    return x.to(dtype)
 
 
 @st.composite

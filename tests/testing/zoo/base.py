@@ -94,9 +94,7 @@ def cube_points(side=3):
 
 
 def mlp(*widths):
-    layers = [
-        m for pair in pairwise(widths) for m in (nn.Linear(*pair), nn.SiLU())
-    ]
+    layers = [m for pair in pairwise(widths) for m in (nn.Linear(*pair), nn.SiLU())]
     return nn.Sequential(*layers[:-1])
 
 

@@ -6,7 +6,7 @@ from e3nn import o3
 from torch import nn
 
 from eqops.groups import cube_rotations
-from eqops.testing import Grid, Points
+from eqops.testing import Features, Grid, Points
 from tests.testing.zoo.base import (
     Apply,
     Entry,
@@ -311,3 +311,76 @@ def average_over_a_group(eps):
 
 def average_over_a_group_is_innocent(eps):
     return broken(_averaged(nn.Softplus()), "head")
+
+
+class _Messages(nn.Module):
+    """A layer in the manner of EGNN, which returns features and positions."""
+
+    def __init__(self, metric):
+        super().__init__()
+        self.metric, self.edge, self.move, self.node = (
+            metric,
+            mlp(17, 16, 8),
+            mlp(8, 8, 1),
+            mlp(16, 16, 8),
+        )
+
+    def forward(self, h, pos, edges):
+        i, j = edges
+        offsets = pos[i] - pos[j]
+        messages = self.edge(torch.cat([h[i], h[j], self.metric(offsets)], -1))
+        h = h + self.node(torch.cat([h, torch.zeros_like(h).index_add(0, i, messages)], -1))
+        return h, pos.index_add(0, i, 0.2 * offsets * self.move(messages))
+
+
+def _message_passing(metric):
+    def wiring(self, h, pos, edges):
+        return self.second(*self.first(self.embed(h), pos, edges), edges)
+
+    parts = {"first": _Messages(Apply(length)), "second": _Messages(Apply(metric))}
+    args = torch.randn(10, 2), torch.randn(10, 3), torch.randint(10, (2, 30))
+    model = Wire(wiring, embed=nn.Linear(2, 8), **parts)
+    return Entry(model, args, ("2x0e", Points(), None), ("8x0e", Points()), "E3")
+
+
+def message_passing(eps):
+    return _message_passing(length)
+
+
+def message_passing_with_stretched_metric(eps):
+    return broken(_message_passing(lambda d: length(d + 10 * eps * first_axis(d))), "second.metric")
+
+
+def channels_first_vector_neurons(eps):
+    gate = Apply(lambda v: v * v.norm(dim=2, keepdim=True).sigmoid())
+    layers = {"lift": nn.Conv2d(1, 8, 1, bias=False), "gate": gate, "act": nn.LeakyReLU(0.99)}
+    model = chain(**layers, head=nn.Conv2d(8, 1, 1, bias=False))
+    spec = Features("1o", channel_dim=2)
+    return broken(Entry(model, torch.randn(2, 1, 3, 16), spec, spec, "SO3"), "act")
+
+
+def pooled_coordinates_before_a_perceptron(eps):
+    pool = Apply(lambda p: (centred(p) * length(centred(p))).mean(0))
+    return broken(on_points(chain(pull=Pull(), pool=pool, head=mlp(3, 24, 1)), "0e"), "head.1")
+
+
+def flattened_grid(eps):
+    model = chain(conv=symmetric_conv(), flat=nn.Flatten(), head=nn.Linear(128, 1))
+    entry = on_grid(model, (3, 2, 4, 4, 4))
+    entry.output = Features("0e")
+    return broken(entry, "head")
+
+
+def strided_convolution(eps):
+    conv = symmetric_conv(6, 6)
+    conv.stride = (2, 2, 2)
+    return broken(_convolutions(conv), "middle")
+
+
+def last_layer_dense(eps):
+    return broken(on_vectors(chain(a=Gate(), b=Gate(), head=nn.Linear(3, 3, bias=False))), "head")
+
+
+def first_of_two_faults(eps):
+    faults = chain(first=Apply(lambda v: v + eps * v**2), second=nn.LeakyReLU(1 - 10 * eps))
+    return broken(_sandwich(faults), "b.first")

@@ -1,0 +1,17 @@
+"""One seed of the zoo, in alternating precision. ``python -m benchmarks.zoo`` runs all of it."""
+
+import pytest
+
+from tests.testing.zoo.base import FAULT, score
+from tests.testing.zoo.catalogue import MAKERS
+
+DTYPES = list(FAULT)
+CASES = [(name, DTYPES[i % 2]) for i, name in enumerate(MAKERS)]
+CASES += [("e3nn_network_built_in_float32_with_fault", dtype) for dtype in DTYPES]
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+@pytest.mark.parametrize(("name", "dtype"), dict.fromkeys(CASES), ids=str)
+def test_verdict_and_culprit(name, dtype):
+    entry, report, _, _ = score(MAKERS[name], dtype, seed=0)
+    assert (report.verdict, report.culprit) == (entry.verdict, entry.culprit), report
