@@ -6,10 +6,10 @@ search over its own sizes and the same learning rates on validation flows, and o
 
 import argparse
 import math
+import re
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, partial
 
 import torch
@@ -23,7 +23,7 @@ from eqops.spectral import FourierBlock, IsotropicSpectralConv
 
 SIZE, VISCOSITY, INTERVAL, SUBSTEPS, STEPS = 24, 0.03, 0.2, 3, 20
 FLOWS = {"train": 32, "validation": 2, "test": 6}
-RATES = (3e-2, 3e-3, 1e-2, 1e-1)  # sizes are compared at the first
+RATES = (3e-2, 1e-2, 1e-1)  # sizes are compared at the first
 
 
 class Solver:
@@ -102,16 +102,33 @@ def scalar_fno(width: int, modes: int, layers: int) -> EqFNO:
 
 
 def steerable_fno(width: int, modes: int, layers: int) -> EqFNO:
-    hidden = f"{width}x0e + {width}x1o + {width}x1e"
-    return EqFNO.build("1o", "1o", hidden=hidden, modes=modes, layers=layers)
+    hidden = f"{width}x1o + {width}x1e"
+    return EqFNO.build("1o", "1o", hidden=hidden, modes=modes, layers=layers, gate=False)
 
 
-@dataclass(frozen=True)
-class Contender:
-    name: str
-    build: Callable[[int, int, int], nn.Module]
-    sizes: tuple[tuple[int, int, int], ...]  # width, modes, layers
-    augment: bool = False
+Size = tuple[int, int, int]  # width, modes, layers
+Build = Callable[[int, int, int], nn.Module]
+SIZES = {
+    steerable_fno: ((2, 12, 2), (2, 12, 3), (4, 12, 2)),
+    PeerFNO: ((12, 6, 2), (8, 8, 2), (12, 8, 2)),
+    scalar_fno: ((16, 12, 2),),
+}
+MODELS = {  # how each is built, and whether it trains on turned and mirrored flows
+    "EqFNO": (steerable_fno, False),
+    "FNO": (PeerFNO, False),
+    "FNO, cube augmentation": (PeerFNO, True),
+    "Isotropic scalar layers": (scalar_fno, False),
+}
+
+
+@cache
+def make_flows() -> dict[str, Tensor]:
+    torch.manual_seed(0)
+    solver = Solver()
+    return {
+        name: torch.stack([solver.solve(solver.random_flow(), STEPS) for _ in range(count)])
+        for name, count in FLOWS.items()
+    }
 
 
 def relative_error(predicted: Tensor, true: Tensor) -> Tensor:
@@ -150,28 +167,34 @@ def rollout_errors(model: Callable[[Tensor], Tensor], flows: Tensor) -> Tensor:
     return relative_error(rollout(model, flows[:, 0], STEPS, residual=True), flows[:, 1:]).mean(0)
 
 
-def report(contender: Contender, flows: dict[str, Tensor], seconds: float) -> str:
-    """Choose a size and a rate by short runs, train with them, and only then see the test flows."""
+def fit(
+    build: Build, size: Size, rate: float, seconds: float, augment: bool = False
+) -> tuple[nn.Module, int]:
+    """A trained model, and the number of steps that it took."""
+    flows = make_flows()["train"]
+    torch.manual_seed(0)
+    model = Standardised(build(*size), flows)
+    return model, train(model, flows, seconds, rate, augment)
 
-    def fit(size: tuple[int, int, int], rate: float, seconds: float) -> tuple[nn.Module, int]:
-        torch.manual_seed(0)
-        model = Standardised(contender.build(*size), flows["train"])
-        return model, train(model, flows["train"], seconds, rate, contender.augment)
 
-    @cache
-    def trial(size: tuple[int, int, int], rate: float) -> float:
-        error = step_error(fit(size, rate, seconds / 4)[0], flows["validation"])
-        print(f"{contender.name} {size} at {rate}: {error:.4f}", file=sys.stderr, flush=True)
-        return error
+@cache
+def trial(build: Build, size: Size, rate: float, seconds: float) -> float:
+    """The validation error after a quarter of the time."""
+    error = step_error(fit(build, size, rate, seconds / 4)[0], make_flows()["validation"])
+    print(f"{build.__name__} {size} at {rate}: {error:.4f}", file=sys.stderr, flush=True)
+    return error
 
-    size = min(contender.sizes, key=lambda size: trial(size, RATES[0]))
-    rate = min(RATES, key=lambda rate: trial(size, rate))
-    model, steps = fit(size, rate, seconds)
+
+def report(name: str, size: Size, rate: float, seconds: float) -> str:
+    """Train a model in full, and return its row of test errors."""
+    build, augment = MODELS[name]
+    model, steps = fit(build, size, rate, seconds, augment)
     count = sum(p.numel() * (1 + p.is_complex()) for p in model.parameters())
-    return _row(contender.name, f"{size} | {rate} | {count:,} | {steps}", model, flows["test"])
+    return _row(name, f"{size} | {rate} | {count:,} | {steps}", model)
 
 
-def _row(name: str, settings: str, model: Callable[[Tensor], Tensor], flows: Tensor) -> str:
+def _row(name: str, settings: str, model: Callable[[Tensor], Tensor]) -> str:
+    flows = make_flows()["test"]
     one, errors = step_error(model, flows), rollout_errors(model, flows)
     return f"| {name} | {settings} | {one:.4f} | {errors.mean():.4f} | {errors[-1]:.4f} |"
 
@@ -179,28 +202,19 @@ def _row(name: str, settings: str, model: Callable[[Tensor], Tensor], flows: Ten
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=60, help="CPU time of each final run")
-    seconds = parser.parse_args().seconds
+    parser.add_argument("--only", default="", help="a pattern that a model's name must hold")
+    args = parser.parse_args()
     torch.set_num_threads(1)
-    torch.manual_seed(0)
-    solver = Solver()
-    flows = {
-        name: torch.stack([solver.solve(solver.random_flow(), STEPS) for _ in range(count)])
-        for name, count in FLOWS.items()
-    }
-    fno_sizes = (16, 4, 2), (12, 6, 2), (24, 4, 3)
-    contenders = [
-        Contender("EqFNO", steerable_fno, ((2, 8, 2), (4, 8, 1), (4, 8, 3))),
-        Contender("FNO", PeerFNO, fno_sizes),
-        Contender("FNO, cube augmentation", PeerFNO, fno_sizes, augment=True),
-        Contender("Isotropic scalar layers", scalar_fno, ((16, 4, 2), (16, 8, 2), (32, 8, 3))),
-    ]
     print(
         "| Model | Width, modes, layers | Rate | Parameters | Steps "
         f"| One step | Rollout, mean | Step {STEPS} |\n|---|---|--:|--:|--:|--:|--:|--:|"
     )
-    print(_row("No change", "| | |", torch.zeros_like, flows["test"]))
-    for contender in contenders:
-        print(report(contender, flows, seconds), flush=True)
+    print(_row("No change", "| | |", torch.zeros_like))
+    for name, (build, _) in MODELS.items():
+        if re.search(args.only, name):
+            size = min(SIZES[build], key=lambda size: trial(build, size, RATES[0], args.seconds))
+            rate = min(RATES, key=lambda rate: trial(build, size, rate, args.seconds))
+            print(report(name, size, rate, args.seconds), flush=True)
 
 
 if __name__ == "__main__":

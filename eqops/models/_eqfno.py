@@ -11,8 +11,6 @@ from .._checks import check_finite
 from ..nn import Conditioning, Gate, Linear, Norm, Quadratic, Sequential
 from ..spectral import FourierBlock, SteerableSpectralConv
 
-_BRANCH_SCALE = 0.25  # each block starts near the identity
-
 
 class EqFNO(Sequential):
     r"""A Fourier neural operator from grid to grid, with vectors and tensors in every layer.
@@ -56,6 +54,7 @@ class EqFNO(Sequential):
         modes: float | None = 8,
         layers: int = 3,
         padding: float = 0.0,
+        gate: bool = True,
     ) -> Self:
         """The standard model. Scale its inputs and outputs to about one.
 
@@ -70,6 +69,9 @@ class EqFNO(Sequential):
             As for :class:`~eqops.spectral.SteerableSpectralConv`.
         layers : int
             The number of blocks.
+        gate : bool
+            Follow each block's tensor products by a :class:`~eqops.nn.Gate`. Equations that are
+            quadratic, as those of fluids are, train faster without.
         """
         irreps_in, irreps_out, hidden = Irreps(irreps_in), Irreps(irreps_out), Irreps(hidden)
         if layers < 1:
@@ -84,17 +86,10 @@ class EqFNO(Sequential):
 
         def block() -> FourierBlock:
             conv = SteerableSpectralConv(hidden, hidden, modes, padding=padding)
-            gate, last = Gate(hidden), Linear(hidden, hidden)
-            with torch.no_grad():
-                for weight in (*conv.parameters(), *last.parameters()):
-                    weight *= _BRANCH_SCALE
-            first = [Conditioning(hidden, conditions)] if conditions else []
-            # This norm leaves small features alone, and keeps the products of large ones bounded.
-            norm, products = Norm(hidden, eps=1.0), Quadratic(hidden, gate.irreps_in, channels=4)
-            return FourierBlock(conv, Sequential(norm, *first, products, gate, last))
+            return FourierBlock(_damped(conv), _pointwise(hidden, conditions, gate))
 
         conv = SteerableSpectralConv(hidden, irreps_out, modes, padding=padding)
-        return cls(lift, [block() for _ in range(layers)], _Project(conv))
+        return cls(lift, [block() for _ in range(layers)], _damped(_Project(conv)))
 
     def forward(self, x: Tensor, **keywords: Any) -> Tensor:
         check_finite(x, "The field")
@@ -166,12 +161,31 @@ class _Project(nn.Module):
         super().__init__()
         self.irreps_in, self.irreps_out = conv.irreps_in, conv.irreps_out
         self.conv, self.linear = conv, Linear(conv.irreps_in, conv.irreps_out)
-        with torch.no_grad():
-            for weight in self.parameters():
-                weight *= _BRANCH_SCALE
 
     def forward(self, x: Tensor, spacing: float | None = None) -> Tensor:
         return self.conv(x, spacing=spacing) + self.linear(x)
+
+
+def _pointwise(hidden: Irreps, conditions: int, gated: bool) -> Sequential:
+    # This norm leaves small features alone, and keeps the products of large ones bounded.
+    layers: list[nn.Module] = [Norm(hidden, eps=1.0)]
+    if conditions:
+        layers.append(Conditioning(hidden, conditions))
+    channels = max((copies for copies, ir in hidden if ir.l), default=hidden.num_irreps)
+    gate = Gate(hidden)
+    products = Quadratic(hidden, gate.irreps_in if gated else hidden, channels=channels)
+    if gated:
+        return Sequential(*layers, products, gate, _damped(Linear(hidden, hidden)))
+    _damped(products.mix)
+    return Sequential(*layers, products)
+
+
+@torch.no_grad()
+def _damped(layer: nn.Module) -> nn.Module:
+    """Shrink a linear layer's weights, so that what it adds starts small."""
+    for weight in layer.parameters():
+        weight *= 0.25
+    return layer
 
 
 def _check_reached(irreps_in: Irreps, hidden: Irreps, irreps_out: Irreps, layers: int) -> None:

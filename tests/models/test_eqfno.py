@@ -37,7 +37,7 @@ def test_learns_advection_and_keeps_it_on_a_finer_grid():
         u = Resample("1o", size)(torch.randn(2, 3, 3, 3, 3))
         return u, torch.linalg.cross(u, Curl(spacing=2 * torch.pi / size)(u))
 
-    model = EqFNO.build("1o", "1o", hidden="0e + 2x1o + 2x1e", modes=2, layers=1)
+    model = EqFNO.build("1o", "1o", hidden="2x1o + 2x1e", modes=2, layers=1, gate=False)
     optimiser = torch.optim.Adam(model.parameters(), betas=(0.9, 0.99))
     for step in range(120):
         optimiser.param_groups[0]["lr"] = 0.08 * (1 - step / 120)
