@@ -113,9 +113,10 @@ def _scipy(sources: Tensor, targets: Tensor, radius: float) -> Tensor:
         keys = np.concatenate([i << 32 | j, j << 32 | i, np.arange(len(sources)) * (2**32 + 1)])
     else:  # SciPy searches on one core, so give each thread a slab of the queries
         threads = min(torch.get_num_threads(), 1 + len(targets) // 2000)
-        slabs = targets[:, 0].argsort().cpu().chunk(threads)
+        first, *rest = targets[:, 0].argsort().cpu().chunk(threads)
         with ThreadPoolExecutor(threads) as pool:
-            keys = np.concatenate(list(pool.map(search, slabs)))
+            others = pool.map(search, rest)
+            keys = np.concatenate([search(first), *others])
     keys.sort()
     return torch.from_numpy(keys)
 
