@@ -10,10 +10,11 @@ from torch import Tensor, nn
 
 from ._element import Element
 from ._explain import Explainer, Finding, Pair, State
-from ._report import Layer
+from ._report import Layer, Report
 from ._subject import Rows
 from ._trace import Key, Node, Trace, tensors
-from ._verdict import Judgement, widened
+from ._trial import Trial
+from ._verdict import Judgement, judge, widened
 
 _MOST_INPUTS = 256  # enough to fit an action on one pooled row of 160 channels
 _MOST_BYPASSES = 64
@@ -21,30 +22,36 @@ _SLIGHT = 0.05  # nobody designs a change of basis this close to a rotation
 _RESULT: Key = ("", "result", 0, 0)
 
 
-def find_culprit(judgement: Judgement) -> tuple[str | None, bool, list[Layer]]:
-    """The culprit's name, whether it was inferred, and each module's unexplained error."""
-    names = _visible(judgement.trial.subject.sandbox.names())
-    if not any(names.values()) or judgement.worst in judgement.trial.raised:
-        return None, False, []
-    search = _Search(judgement, names)
+def name_culprit(report: Report, judgement: Judgement) -> None:
+    """Add the culprit and each module's unexplained error to a failed report."""
+    trial = judgement.trial
+    if judgement.worst in trial.raised:
+        return
+    wide = widened(trial)
+    delicate = wide is not None and not judge(wide, [judgement.worst]).failed
+    if delicate:
+        report.notes.append("In float64 this passes: the model is at a tie, or amplifies rounding.")
+    names = _visible(trial.subject.sandbox.names())
+    if not any(names.values()):
+        return
+    search = _Search(judgement, trial if wide is None or delicate or wide.raised else wide, names)
     if search.trace.incomplete:
-        return None, False, []
-    module, inferred = search.culprit()
-    name = (names.get(module) or None) if module is not None else None
-    return name, inferred and name is not None, search.layers()
+        return
+    module, inferred = (search.abrupt_break(), True) if delicate else search.culprit()
+    if module is not None and names[module]:
+        report.culprit, report.inferred = names[module], inferred
+    report.layers = search.layers()
 
 
 class _Search:
-    def __init__(self, judgement: Judgement, names: dict[nn.Module, str]) -> None:
+    def __init__(self, judgement: Judgement, trial: Trial, names: dict[nn.Module, str]) -> None:
         self.names = names
         self.modules = {name: module for module, name in names.items()}
         self.error = judgement.error
         self.element = _simplest(judgement)
-        wide = widened(judgement.trial)
-        sharp = wide and (wide.measure(self.element) > wide.allowance).any() and not wide.raised
-        self.trial = wide if wide and sharp else judgement.trial
+        self.trial = trial
         double = self.trial.subject.dtype == torch.float64
-        least = 1e-10 if double else 2e-6 if sharp else 5 * self.trial.precision.floor
+        least = 1e-10 if double else 2e-6 if trial.wide else 5 * self.trial.precision.floor
         threshold = max(least, min(self.error / 100, 2e-6))
         self.explainer = Explainer(self.trial.subject, self.element, threshold)
         self.runs: list[tuple[dict[Key, Node], dict[Key, Node]]] = []
@@ -76,6 +83,12 @@ class _Search:
             if broken is None or slight or hasattr(self.nodes[broken].maker, "irreps_in"):
                 return self.nodes[skewed].maker, True
         return (self.nodes[broken].maker, broken not in self.mistyped) if broken else (None, False)
+
+    def abrupt_break(self) -> nn.Module | None:
+        """A tie breaks the symmetry in one step. Rounding that grows by degrees has no culprit."""
+        broken = self._first(self._upstream(_RESULT, State.SKEWED), State.BROKEN)
+        abrupt = broken and self.findings[broken].error > 100 * self.explainer.threshold
+        return self.nodes[broken].maker if broken and abrupt else None
 
     def layers(self) -> list[Layer]:
         errors: dict[str, float] = {}

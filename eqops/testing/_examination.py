@@ -5,7 +5,7 @@ from copy import copy
 import torch
 from torch import Tensor
 
-from ._culprit import find_culprit
+from ._culprit import name_culprit
 from ._element import Element
 from ._groups import Group, resolve
 from ._report import Block, Report, Verdict
@@ -51,7 +51,7 @@ class Examination:
         )
         if verdict == "failed" and diagnose and resampling is None:
             report.holds = self._largest_that_holds(judgement)
-            report.culprit, report.inferred, report.layers = find_culprit(judgement)
+            name_culprit(report, judgement)
         elif self.off_grid and not trial.idle.all() and diagnose:
             report.holds = self._largest_that_holds(exact)
         report.calls = self.subject.calls

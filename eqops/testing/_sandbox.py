@@ -105,7 +105,7 @@ class Sandbox(ExitStack):
             self._save_buffers(module)
 
     def _save_buffers(self, module: nn.Module) -> None:
-        buffers = dict(module._buffers.items())
+        buffers: dict[str, Any] = dict(module._buffers.items())
         if buffers and module not in self._states and not any(map(is_lazy, buffers.values())):
             self._states[module] = _State(module, buffers)
 

@@ -122,9 +122,9 @@ def features(
     draw: st.DrawFn, irreps: Irreps | str, *shape: int, dtype: torch.dtype = torch.float64
 ) -> Tensor:
     """Values ``(*shape, irreps.dim)``: a few small whole numbers among zeros, or normal samples."""
-    seed, kept = draw(_SEEDS), draw(st.integers(1, 4))
+    simple, kept, seed = draw(_SIMPLE), draw(st.integers(1, 4)), draw(_SEEDS)
     x = _normal((*shape, Irreps(irreps).dim), seed)
-    if draw(_SIMPLE):
+    if simple:
         places = torch.randperm(x.numel(), generator=_generator(seed)).view(x.shape)
         x = torch.where(places < kept, x.sign() * x.abs().ceil(), 0)
     return x.to(dtype)

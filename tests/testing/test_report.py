@@ -146,3 +146,24 @@ def test_a_core_install_is_enough():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout.startswith("FAILED") and "[testing] extra" in result.stderr
+
+
+def test_chaos_has_no_culprit():
+    def step(v):
+        return v / length(v) * (1.5 + (5 * length(v)).sin() / 2)
+
+    report = check_equivariance(nn.Sequential(*[Apply(step)] * 70), torch.randn(40, 3), **VECTORS)
+    assert not report.passed and report.culprit is None
+
+
+def test_a_near_tie_fails_although_float64_resolves_it():
+    def main_axis(pos):
+        axis = torch.linalg.eigh(pos.T @ pos).eigenvectors[:, -1:]
+        return (pos @ axis).abs()
+
+    angles = torch.arange(7) * 2 * torch.pi / 7
+    ring = torch.stack([angles.cos(), angles.sin(), 0 * angles], 1)
+    model = chain(gate=Gate(), pose=Apply(main_axis))
+    report = check_equivariance(model, ring, inputs="1o", output="0e", tolerance=1e-3)
+    assert (report.verdict, report.culprit) == ("failed", "pose")
+    assert "at a tie" in str(report)

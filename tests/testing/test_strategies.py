@@ -47,5 +47,8 @@ def test_generic_clouds_have_full_rank(pos):
 
 
 def test_fields_shrink_to_one_cell():
-    field = simplest(strategies.fields("1o", cubic=False), lambda field: field.min() < 0)
+    def breaks_relu(field):
+        return not torch.equal((-field).relu(), -field.relu())
+
+    field = simplest(strategies.fields("1o", cubic=False), breaks_relu)
     assert field.shape == (1, 2, 2, 2, 3) and field.count_nonzero() == 1

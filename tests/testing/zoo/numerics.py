@@ -155,7 +155,7 @@ def distances_by_matrix_product(eps):
 
 def deep(eps):
     def step(v):
-        return v + 0.3 * v.roll(1, 0) * (v * v.roll(2, 0)).sum(-1, keepdim=True).sin() / (
+        return v + 0.15 * v.roll(1, 0) * (v * v.roll(2, 0)).sum(-1, keepdim=True).sin() / (
             1 + length(v)
         )
 
