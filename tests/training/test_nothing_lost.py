@@ -62,8 +62,11 @@ def unbroken(files, tmp_path_factory):
     return run
 
 
-def assert_resumes_exactly(run, unbroken):
-    assert same_weights(train(out=run, resume=True), eqops.load(unbroken))
+def assert_resumes_exactly(run, unbroken, start):
+    starts = []
+    last_step = at(29, lambda module: starts.append(module.start))
+    assert same_weights(train(out=run, resume=True, trainer=last_step), eqops.load(unbroken))
+    assert starts == [start]
     assert (run / "metrics.csv").read_text() == (unbroken / "metrics.csv").read_text()
     assert sorted(os.listdir(run)) == sorted(os.listdir(unbroken))
 
@@ -77,8 +80,7 @@ train({str(files)!r}, {str(tmp_path)!r}, trainer=at(25, lambda _: os.kill(os.get
 """
     done = python("-c", script)
     assert done.returncode == -signal.SIGKILL, done.stderr
-    assert _storage.read_tensors(tmp_path / _storage.CHECKPOINT)[1]["step"] == 20
-    assert_resumes_exactly(tmp_path, unbroken)
+    assert_resumes_exactly(tmp_path, unbroken, start=20)
 
 
 @pytest.mark.parametrize("step", [0, 14])
@@ -93,7 +95,7 @@ def test_resuming_after_ctrl_c(step, files, unbroken, tmp_path):
     assert signal.getsignal(signal.SIGINT) == handler
     with pytest.raises(ValueError, match="cannot change seed"):
         train(out=tmp_path, resume=True, seed=1)
-    assert_resumes_exactly(tmp_path, unbroken)
+    assert_resumes_exactly(tmp_path, unbroken, start=step // 10 * 10)
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(files, unbroken, tmp_path, monkeypatch):
@@ -108,7 +110,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(files, unbroken, tmp_path, monkey
     monkeypatch.undo()
     with pytest.warns(UserWarning, match="not finished.*step 10"):
         eqops.load(tmp_path)
-    assert_resumes_exactly(tmp_path, unbroken)
+    assert_resumes_exactly(tmp_path, unbroken, start=10)
 
 
 @pytest.mark.parametrize(("step", "kept"), [(15, 10), (20, 10), (29, 20)])
