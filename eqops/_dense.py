@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd import forward_ad
 
-_BLOCK_VALUES = 2**20  # a block this large stays in cache from one layer to the next
+_BLOCK_VALUES = 2**21  # a block this large stays in cache from one layer to the next
 _ROUND_ROWS = 1024  # oneDNN generates code for each new shape, so it gets only round ones
 
 
@@ -51,7 +51,7 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
         and x.is_cpu
         and x.dtype == weight.dtype == torch.float32
         and torch.backends.mkldnn.is_available()
-        and torch.backends.mkldnn.enabled
+        and bool(torch.backends.mkldnn.enabled)
         # Autocast, torch.func and forward-mode derivatives have no rules for its operator.
         and not torch.is_autocast_enabled("cpu")
         and not torch._C._are_functorch_transforms_active()
@@ -60,8 +60,8 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
 
 
 def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
-    after = ("gelu", [], "none") if gelu else ("none", [], "")
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, *after)
+    activation, approximation = ("gelu", "none") if gelu else ("none", "")
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, activation, [], approximation)
 
 
 class _Linear(torch.autograd.Function):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from e3nn.o3 import Irreps
@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from .._checks import check_finite, check_rows, check_width
 from .._dense import join_rows
 from .._sparse import sparse_product
-from ..groups import join_irreps
 from ._distance_kernel import DistanceKernel
 from ._kernel_table import KERNEL_ROWS, KernelTable, TableSize, fit_table, fixed_table, recomputed
 from ._lattice import Lattice
@@ -22,6 +21,8 @@ _KEPT_VALUES = 2**26  # past this many, the backward pass recomputes each piece 
 
 class _KernelIntegral(nn.Module):
     """What the two directions share: their settings, and the kernel as a table or pair by pair."""
+
+    _channel_of: Tensor
 
     def __init__(
         self,
@@ -46,7 +47,9 @@ class _KernelIntegral(nn.Module):
         # No target with a neighbour lies farther out, whatever the batch holds.
         self._span = math.hypot(*lattice.half_widths) + radius
         self._width = self.irreps_in.dim
-        self._all_scalars = self._width == self.irreps_in.num_irreps
+        self._channels = self.irreps_in.num_irreps
+        dims = torch.tensor([2 * l + 1 for l in self.irreps_in.ls], dtype=torch.long)
+        self.register_buffer("_channel_of", torch.repeat_interleave(dims), persistent=False)
         self._traced_size: TableSize | None = None
 
     def size_table(self, graph: LatticeGraph) -> None:
@@ -79,21 +82,19 @@ class _KernelIntegral(nn.Module):
     def _kernel(self, radii: Tensor, distances: Tensor) -> Tensor:
         """The kernel, repeated for each component of an irrep."""
         values = self.kernel(radii, distances)
-        if values.shape[1:] != (self.irreps_in.num_irreps,):
+        if values.shape[1:] != (self._channels,):
             raise ValueError(
                 f"The kernel returned shape {tuple(values.shape)}, but {self.irreps_in} needs "
-                f"(pairs, {self.irreps_in.num_irreps}): one channel for each irrep."
+                f"(pairs, {self._channels}): one channel for each irrep."
             )
-        if self._all_scalars:
-            return values
-        blocks = values.split([copies for copies, _ in self.irreps_in], 1)
-        dims = [irrep.dim for _, irrep in self.irreps_in]
-        return join_irreps(
-            [b[..., None].expand(-1, -1, d) for b, d in zip(blocks, dims, strict=True)]
-        )
+        return values if self._channels == self._width else values[:, self._channel_of]
 
     def _taper(self, piece: Piece) -> tuple[Tensor | None, Tensor | None]:
         """Each pair's share in the mean, and the factor on its kernel. None stands for ones."""
+        torch._assert_async(
+            piece.distances.amax() < 1.0001 * self.radius,
+            "The graph has pairs beyond this layer's radius. Make it with the layer's own radius.",
+        )
         if self.cutoff is None:
             return None, None
         taper = self.cutoff(piece.distances.square(), self.radius)
@@ -113,18 +114,23 @@ class _KernelIntegral(nn.Module):
         if torch.compiler.is_compiling() or len(distances) <= KERNEL_ROWS:
             return total.index_add(0, ends[0], messages(*per_pair))
         for block in zip(*(x.split(KERNEL_ROWS) for x in per_pair), strict=True):
-            total = total.scatter_add(
-                0, block[0].long()[:, None].expand(-1, self._width), recomputed(messages, *block)
-            )
+            # Unlike index_add, scatter_add does not keep the messages for the backward pass.
+            targets = block[0].long()[:, None].expand(-1, self._width)
+            total = total.scatter_add(0, targets, recomputed(messages, *block))
         return total
 
-    def _graph(
-        self, pos: Tensor | LatticeGraph, dtype: torch.dtype, **rest: Tensor | int | None
-    ) -> LatticeGraph:
-        if isinstance(pos, LatticeGraph):
-            return pos
-        dtype = torch.promote_types(dtype, torch.float32)
-        return lattice_graph(pos, self.lattice, self.radius, dtype=dtype, **rest)  # type: ignore[arg-type]
+    def _graph(self, pos: Tensor | LatticeGraph, dtype: torch.dtype, **rest: Any) -> LatticeGraph:
+        if isinstance(pos, Tensor):
+            dtype = torch.promote_types(dtype, torch.float32)
+            return lattice_graph(pos, self.lattice, self.radius, dtype=dtype, **rest)
+        if any(rest.get(name) is not None for name in ("weights", "batch")):
+            raise ValueError("pos is already a graph. Pass weights and batch to lattice_graph.")
+        if pos.slots.shape[1] != self.lattice.count:
+            raise ValueError(
+                f"The graph is of a lattice with {pos.slots.shape[1]} nodes. Make it with this "
+                f"layer's, {self.lattice}."
+            )
+        return pos
 
 
 class PointsToGrid(_KernelIntegral):

@@ -66,8 +66,8 @@ def fit_table(
     order = _order(like)
     panels, nodes = 4, order - 2
     while panels * order * nodes <= limit:
-        coefficients, by_degree, by_term = _sample(kernel, span, radius, panels, nodes, like)
-        by_degree, by_term = by_degree.tolist(), by_term.tolist()
+        coefficients, *magnitudes = _sample(kernel, span, radius, panels, nodes, like)
+        by_degree, by_term = (x.tolist() for x in magnitudes)
         if (excess := _tail(by_term)) > 1:
             nodes += 2 if excess < 100 else nodes // 2
         elif (excess := _tail(by_degree)) > 1:

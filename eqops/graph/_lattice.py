@@ -84,6 +84,6 @@ class Lattice:
         """Positions ``(..., 3)`` as fractional indices: node ``(i, j, k)`` is at ``(i, j, k)``."""
         return pos / self.spacing + pos.new_tensor([(n - 1) / 2 for n in self.shape])
 
-    def number(self, i: Tensor, j: Tensor, k: Tensor) -> Tensor:
+    def number(self, i: Tensor, j: Tensor, k: Tensor | int) -> Tensor:
         """The row of node ``(i, j, k)`` in :meth:`positions`; the indices broadcast."""
         return (i * self.shape[1] + j) * self.shape[2] + k

@@ -258,9 +258,8 @@ class EqGINO(nn.Module):
         state = plain_keys(state_dict)
         settings = reference_settings(state) | options
         model = cls.build(radius=radius, extent=extent, rescale=rescale, **settings)
-        model.to(
-            torch.promote_types(state["lifting.fcs.0.weight"].dtype, torch.get_default_dtype())
-        )
+        if state["lifting.fcs.0.weight"].dtype == torch.float64:
+            model.double()
         model.load_state_dict(translate(state, model.state_dict()))
         return model
 

@@ -1,5 +1,7 @@
 """The Fourier block of the published EqGINO."""
 
+from typing import cast
+
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
@@ -82,7 +84,11 @@ class PublishedFourierBlock(nn.Module):
     def _pointwise(self, v: Tensor, z: Tensor) -> Tensor:
         parts = z.unflatten(1, (self.groups, 2, -1)).unbind(2)
         real, imaginary = (
-            mlp(self._activate((linear(v, skip.weight).view_as(part) + part).flatten(1)))
+            mlp(
+                self._activate(
+                    (linear(v, cast(Tensor, skip.weight)).view_as(part) + part).flatten(1)
+                )
+            )
             for part, skip, mlp in zip(parts, self.skips, self.mlps, strict=True)
         )
         return self._activate(torch.addcmul(real - imaginary, self.gate, v))

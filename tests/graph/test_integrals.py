@@ -8,7 +8,7 @@ from torch import nn
 from torch.autograd import gradcheck, gradgradcheck
 
 from eqops.bases import smooth_cutoff
-from eqops.graph import DistanceKernel, GridToPoints, Lattice, PointsToGrid
+from eqops.graph import DistanceKernel, GridToPoints, Lattice, PointsToGrid, lattice_graph
 from eqops.groups import cube_symmetries, transform_features, transform_grid
 from eqops.testing import Features, Grid, Points, check_equivariance, strategies
 
@@ -156,6 +156,10 @@ def test_refuses_bad_input():
         PointsToGrid("3x0e", LATTICE, RADIUS, kernel=Waves())(cloud(), torch.ones(30, 3))
     with pytest.raises(ValueError, match=r"needs \(shapes, 5, 4, 6, 1\)"):
         GridToPoints("0e", LATTICE, RADIUS)(torch.ones(1, 4, 4, 4, 1), cloud())
+    with pytest.raises(RuntimeError, match="beyond this layer's radius"):
+        PointsToGrid("0e", LATTICE, 0.5)(
+            lattice_graph(cloud().float(), LATTICE, 1.0), torch.ones(30, 1)
+        )
     with pytest.raises(ValueError, match="only 1 shapes"):
         GridToPoints("0e", LATTICE, RADIUS)(
             torch.ones(1, 5, 4, 6, 1), cloud(2), batch=torch.arange(2)
