@@ -19,7 +19,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool 
     elif torch.is_grad_enabled():
         y = _Linear.apply(x, weight, bias)
     else:
-        return _onednn(x, weight.contiguous(), bias, gelu)
+        return onednn_linear(x, weight.contiguous(), bias, gelu)
     return F.gelu(y) if gelu else y
 
 
@@ -43,13 +43,21 @@ def join_rows(blocks: Sequence[Tensor]) -> Tensor:
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     return (
-        not torch.compiler.is_compiling()
+        has_onednn(x)
         and x.ndim == 2
         and x.shape[0] > 0
         and x.shape[0] % _ROUND_ROWS == 0
         and min(weight.shape) >= 16
+        and weight.dtype == x.dtype
+    )
+
+
+def has_onednn(x: Tensor) -> bool:
+    """Whether :func:`onednn_linear` can take this tensor here."""
+    return (
+        not torch.compiler.is_compiling()
         and x.is_cpu
-        and x.dtype == weight.dtype == torch.float32
+        and x.dtype == torch.float32
         and torch.backends.mkldnn.is_available()
         and bool(torch.backends.mkldnn.enabled)
         # Autocast, torch.func and forward-mode derivatives have no rules for its operator.
@@ -59,7 +67,10 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     )
 
 
-def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
+def onednn_linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False
+) -> Tensor:
+    """``F.linear`` by oneDNN, outside autograd."""
     activation, approximation = ("gelu", "none") if gelu else ("none", "")
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, activation, [], approximation)
 
@@ -68,7 +79,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _onednn(x, weight.contiguous(), bias)
+        return onednn_linear(x, weight.contiguous(), bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple:
@@ -86,4 +97,4 @@ def _outer_sum(a: Tensor, b: Tensor) -> Tensor:
     """``a.T @ b``. oneDNN must transpose one factor, which pays if that is much the narrower."""
     if torch.is_grad_enabled() or a.shape[1] < 4 * b.shape[1] or not _suits_onednn(a, b):
         return a.T @ b
-    return _onednn(b.T, a.T).T
+    return onednn_linear(b.T, a.T).T
