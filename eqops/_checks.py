@@ -87,3 +87,11 @@ def query_index(query: Tensor, query_batch: Tensor | None, shapes: int) -> Tenso
             f"number from 0 to {shapes - 1}."
         )
     return index
+
+
+def collapsed(pos: Tensor) -> ValueError:
+    """The error for a shape with no extent."""
+    return ValueError(
+        f"The cloud is collapsed: its {len(pos)} points, or those with a weight, lie at one place. "
+        "A shape needs at least two distinct points. Check the coordinates and their dtype."
+    )

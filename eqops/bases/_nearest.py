@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._checks import check_points
-from ._shapes import collapsed, rows_of_shapes
+from .._batches import rows_of_shapes
+from .._checks import check_points, collapsed
 
 _SAME_PLACE = 1.37e-6  # of the shape's size, which is above float32's rounding
 _PIECE = 2**14

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._checks import check_finite, check_points, check_weights
-from ._shapes import collapsed, rows_of_shapes
+from .._batches import direction_rows, rows_of_shapes
+from .._checks import check_points, check_weights, collapsed
 
 # CAD parts have round proportions, and one that met a threshold would have its pose decided by
 # rounding. So none of these is round.
@@ -92,16 +92,7 @@ def pose(
     else:
         check_weights(weights, len(pos))
     shapes = rows_of_shapes(pos, batch)
-    if directions is None:
-        directions = pos.new_zeros(len(shapes), 0, 3)
-    elif len(shapes) == 1 and directions.ndim < 3:
-        directions = torch.atleast_2d(directions)[None]
-    if directions.ndim != 3 or directions.shape[::2] != (len(shapes), 3):
-        raise ValueError(
-            f"directions has shape {tuple(directions.shape)}, but there are {len(shapes)} shapes. "
-            f"Pass shape ({len(shapes)}, n, 3)."
-        )
-    check_finite(directions, "directions")
+    directions = direction_rows(directions, len(shapes), pos)
     poses = [
         _one_pose(pos[rows], weights[rows], declared)
         for rows, declared in zip(shapes, directions.double(), strict=True)

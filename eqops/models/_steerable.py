@@ -7,10 +7,10 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
+from .._batches import condition_rows
 from .._checks import check_finite, check_rows, check_width
 from ..graph import Deflection, LatticeBlock, ShapeDescriptor, Sites
 from ..nn import Embedding, Geometric, Polynomial, Sequential, VectorPerceptron, irrep_columns
-from ._eqgino_geometry import condition_rows
 from ._steerable_geometry import PIECE, Cloud, Shape, SteerableGeometry, survey_shapes
 from ._steerable_settings import MOST_RESOLUTION, gaussian_widths, settings_for
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .._batches import direction_rows, rows_of_shapes
 from .._checks import check_finite, check_points, check_weights, query_index
 from ..bases import estimate_weights
-from ..bases._shapes import rows_of_shapes
 from ..graph import (
     Interpolation,
     PosedLattice,
@@ -143,15 +143,13 @@ def _checked_normals(normals: Tensor | None, pos: Tensor, used: bool) -> Tensor:
 
 
 def _unit_directions(directions: Tensor | None, shapes: int, count: int, pos: Tensor) -> Tensor:
-    full = pos.new_zeros(shapes, 0, 3) if directions is None else directions
-    full = full[(None,) * (3 - full.ndim)].double()
-    if full.shape != (shapes, count, 3):
+    full = direction_rows(directions, shapes, pos).double()
+    if full.shape[1] != count:
         given = "is missing" if directions is None else f"has shape {tuple(directions.shape)}"
         raise ValueError(
             f"directions {given}, but the model takes {count} for each of {shapes} shapes. Pass "
             f"shape ({shapes}, {count}, 3), or build the model with as many directions as you have."
         )
-    check_finite(full, "directions")
     lengths = full.norm(dim=2, keepdim=True)
     if not lengths.all():
         raise ValueError("directions holds a zero vector, which has no direction. Pass its axis.")
