@@ -14,6 +14,8 @@ from ..spectral import PublishedFourierBlock, orbit_partition
 from ._eqgino_geometry import EqGINOGeometry, centre_clouds, condition_rows, connect, frame_fields
 from ._eqgino_reference import plain_keys, reference_settings, translate
 
+_FIELD_VALUES = 2**21  # a CPU is twice as fast on a batch cut into fields of about this size
+
 
 class EqGINO(nn.Module):
     r"""The equivariant geometry-informed Fourier neural operator of Kim et al. (2026).
@@ -292,6 +294,12 @@ class EqGINO(nn.Module):
 
     def _process(self, v: Tensor, nodes: Tensor) -> Tensor:
         """The blocks' output at the nodes that the decoder reads."""
+        if v.is_cpu and not torch.compiler.is_compiling() and v[1:].numel() >= _FIELD_VALUES:
+            fields = v.split(max(1, _FIELD_VALUES // v[0].numel()))
+            cells = fields[0][..., 0].numel()
+            parts = nodes.split((nodes // cells).bincount(minlength=len(fields)).tolist())
+            pairs = zip(fields, parts, strict=True)
+            return torch.cat([self._process(field, at % cells) for field, at in pairs if len(at)])
         *blocks, last = self.blocks
         for block in blocks:
             v = block(v)

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_map_only
 
 from eqops.graph import _integrals, _lattice_graph
 from eqops.groups import transform_features
-from eqops.models import EqGINO, _eqgino_geometry
+from eqops.models import EqGINO, _eqgino, _eqgino_geometry
 from eqops.testing import Features, Points, check_equivariance, strategies
 
 FLOW = torch.tensor([[[0.8, 0.5, -0.3]]])
@@ -63,8 +63,9 @@ def test_symmetry_needs_shared_weights_and_ends_at_the_cube(orbits, group, passe
     assert check_equivariance(model, (torch.randn(30, 3),), **specs).passed == passes
 
 
-@pytest.mark.parametrize("quadrature", ["mean", "sum"])
-def test_a_batch_equals_the_loop(quadrature):
+@pytest.mark.parametrize("quadrature, at_once", [("mean", 10**6), ("sum", 10**6), ("mean", 1)])
+def test_a_batch_equals_the_loop(quadrature, at_once, monkeypatch):
+    monkeypatch.setattr(_eqgino, "_FIELD_VALUES", at_once)
     model = small(quadrature=quadrature).double()
     a, b = case(30, torch.float64), case(17, torch.float64)
     b |= {"pos": 40 * b["pos"] + 7, "directions": b["directions"].flip(2)}
