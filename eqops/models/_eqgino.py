@@ -7,11 +7,12 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
+from .._batches import condition_rows
 from ..bases import LocalFrameHead, PublishedFrame, smooth_cutoff
 from ..graph import DistanceKernel, GridToPoints, Lattice, LatticeGraph, PointsToGrid
 from ..nn import MLP
 from ..spectral import PublishedFourierBlock, orbit_partition
-from ._eqgino_geometry import EqGINOGeometry, centre_clouds, condition_rows, connect, frame_fields
+from ._eqgino_geometry import EqGINOGeometry, centre_clouds, connect, frame_fields
 from ._eqgino_reference import plain_keys, reference_settings, translate
 
 _FIELD_VALUES = 2**21  # a CPU is twice as fast on a batch cut into fields of about this size

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._checks import check_finite, check_points, check_weights, query_index, shape_index
+from .._batches import direction_rows
+from .._checks import check_points, check_weights, query_index, shape_index
 from ..graph import GridToPoints, LatticeGraph, PointsToGrid, lattice_graph
 
 _MOST_PAIRS_AT_ONCE = 2**23
@@ -100,34 +101,15 @@ def frame_fields(
 ) -> tuple[Tensor, Tensor]:
     """At each point, its shape's first direction and its offset from the centre."""
     shapes = cloud.shapes
-    if directions is None:
+    full = direction_rows(directions, shapes, cloud.pos)
+    if full.shape[1] == 0:
         raise ValueError(
             "The model has vector or tensor outputs, whose frame needs a direction such as the "
             f"flow or the load. Pass directions= with shape ({shapes}, 1, 3)."
         )
-    full = directions[(None,) * (3 - directions.ndim)] if shapes == 1 else directions
-    if full.ndim != 3 or full.shape[0] != shapes or full.shape[1] == 0 or full.shape[2] != 3:
-        raise ValueError(
-            f"directions has shape {tuple(directions.shape)}, but there are {shapes} shapes. "
-            f"Pass shape ({shapes}, n, 3)."
-        )
-    check_finite(full, "directions")
     if not full[:, 0].any(1).all():
         raise ValueError("A shape's first direction is zero, which fixes no frame. Pass its axis.")
     return full[:, 0].to(dtype).index_select(0, cloud.batch), cloud.pos.to(dtype)
-
-
-def condition_rows(conditions: Tensor | None, shapes: int, count: int, like: Tensor) -> Tensor:
-    """The conditions as ``(shapes, count)``."""
-    rows = like.new_zeros(shapes, 0) if conditions is None else torch.atleast_2d(conditions)
-    if rows.shape != (shapes, count):
-        given = "is missing" if conditions is None else f"has shape {tuple(conditions.shape)}"
-        raise ValueError(
-            f"conditions {given}, but the model takes {count} for each of {shapes} shapes. "
-            f"Pass shape ({shapes}, {count})."
-        )
-    check_finite(rows, "conditions")
-    return rows.to(like.dtype)
 
 
 def _check_extent(sizes: Tensor, centres: Tensor, dtype: torch.dtype) -> None:
