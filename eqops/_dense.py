@@ -8,6 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from ._memory import reuse_freed_memory
+
 _BLOCK_VALUES = 2**21  # a block this large stays in cache from one layer to the next
 _ROUND_ROWS = 1024  # oneDNN generates code for each new shape, so it gets only round ones
 
@@ -30,6 +32,7 @@ def row_blocks(x: Tensor, width: int) -> Sequence[Tensor]:
     """
     if torch.compiler.is_compiling() or not x.is_cpu or len(x) <= 2 * _ROUND_ROWS:
         return [x]
+    reuse_freed_memory()
     step = max(_BLOCK_VALUES // width // _ROUND_ROWS, 1) * _ROUND_ROWS
     blocks, rest = divmod(len(x), step)
     sizes = [step] * blocks + [rest - rest % _ROUND_ROWS, rest % _ROUND_ROWS]

@@ -1,15 +1,14 @@
 """The ``eqops`` program."""
 
 import atexit
-import ctypes
 import gc
-import platform
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from .. import __version__
+from .._memory import reuse_freed_memory
 from ._check import check
 from ._demo import demo
 from ._evaluate import evaluate
@@ -43,11 +42,7 @@ def _tune_process() -> None:
     # Importing PyTorch makes a million lasting objects, which the collector need not revisit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    if platform.libc_ver()[0] == "glibc":
-        # Keep freed tensors' pages for the next step, instead of faulting them in again.
-        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-        mallopt(trim_threshold, 2**30)
-        mallopt(mmap_threshold, 2**25)
+    reuse_freed_memory()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

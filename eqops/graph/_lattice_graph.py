@@ -12,7 +12,7 @@ from .._checks import check_points, check_weights, shape_index
 from .._sparse import Pairs
 from ._lattice import Lattice
 
-PAIRS_PER_PIECE = 2**19
+PAIRS_PER_PIECE = 2**18
 MOST_PAIRS = 2**29  # kept at once, which takes 11 GB; a lazy graph may have 64 times as many
 _TIE = 1 + 1e-11  # a node at exactly the radius is a neighbour, however its distance rounds
 
