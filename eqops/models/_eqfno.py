@@ -184,7 +184,7 @@ def _pointwise(hidden: Irreps, conditions: int, gated: bool) -> Sequential:
 def _damped(layer: nn.Module) -> nn.Module:
     """Shrink a linear layer's weights, so that what it adds starts small."""
     for weight in layer.parameters():
-        weight *= 0.25
+        weight.mul_(0.25)
     return layer
 
 

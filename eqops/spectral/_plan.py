@@ -116,7 +116,8 @@ class _Layout:
         for dim in range(len(axes)):
             images += [image.flip(dim).roll(1, dim) for image in images]
         self.images = torch.stack(images, -1).flatten(0, -2)[kept]
-        self.signless = sum((self.images[:, 2**dim] == kept) * 2**dim for dim in range(len(axes)))
+        bits = 2 ** torch.arange(len(axes))
+        self.signless = ((self.images[:, bits] == kept[:, None]) * bits).sum(1)
         self.shape = int(padded.sum()) * groups, cells.numel() * groups
 
     def matrix(self, stencil: _stencils.Stencil) -> Sparse:
