@@ -57,12 +57,12 @@ class Bracket:
         return BracketMesh(
             pos=self._bend(along, across, np.repeat(layers, len(flat))),
             bricks=(offsets[:, None, :, None, None] + quads[:, None]).reshape(-1, 3, 3, 3),
-            clamped=np.isclose(along, 0),
+            clamped=np.abs(along) < 1e-9,
             loaded=np.isclose(from_eye, eye.radius),
         )
 
     def _half_width(self, along: np.ndarray | float) -> np.ndarray:
-        return np.interp(along, [0, self.holes[-1].along], self.half_widths)
+        return np.asarray(np.interp(along, [0, self.holes[-1].along], self.half_widths))
 
     def _patches(self, refinement: int) -> list[np.ndarray]:
         """Cover the flat plate with grids of points: a ring round each hole, and strips between."""

@@ -1,5 +1,6 @@
 """Linear elasticity on quadratic bricks, by scikit-fem."""
 
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def _stiffness(skfem: Any, basis: Any) -> Any:
     from scipy.sparse import bmat
 
     d = {}  # d[i, j] integrates the test function's slope along i times the trial's along j
-    for i, j in zip(*np.triu_indices(3), strict=True):
+    for i, j in combinations_with_replacement(range(3), 2):
         form = skfem.BilinearForm(lambda u, v, _, i=i, j=j: v.grad[i] * u.grad[j])
         d[i, j] = form.assemble(basis)
         d[j, i] = d[i, j].T.tocsr()
