@@ -6,7 +6,7 @@ costs the same however much the kernel oscillates. The second distance has one s
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -128,7 +128,7 @@ def _sample(
     return coefficients.to(like.dtype), by_degree, by_term
 
 
-def recomputed(function: Callable[..., Tensor], *args: object) -> Tensor:
+def recomputed(function: Callable[..., Any], *args: object) -> Any:
     """Call ``function`` keeping none of its inner tensors, which the backward pass makes again."""
     if not torch.is_grad_enabled():
         return function(*args)

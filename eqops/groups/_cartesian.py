@@ -73,7 +73,7 @@ def tensor_to_six(tensor: Tensor, order: Order) -> Tensor:
     (tensor([1., 2., 3., 4., 5., 6.]), tensor([1., 2., 3., 5., 6., 4.]))
     """
     _check_square(tensor)
-    entries = [3 * "xyz".index(a) + "xyz".index(b) for a, b in _names(order)]
+    entries = [3 * "xyz".index(name[0]) + "xyz".index(name[1]) for name in _names(order)]
     return ((tensor + tensor.mT) / 2).flatten(-2)[..., entries]
 
 
