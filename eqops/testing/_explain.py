@@ -160,7 +160,9 @@ class Explainer:
         if not settled:
             orthogonal = skew <= self.threshold and len(before) > 3
             return Finding(State.TIDY, skew) if orthogonal else Finding(State.UNKNOWN, math.nan)
-        if error > self.threshold:
+        # A wide, smooth activation is nearly linear too, so a distorted action must fit closely.
+        strict = skew > self.threshold and self.threshold < 1e-5  # only float64 can be so strict
+        if error > (min(self.threshold, 2e-10) if strict else self.threshold):
             return Finding(State.BROKEN, error)
         return Finding(State.TIDY if skew <= self.threshold else State.SKEWED, error, skew)
 
