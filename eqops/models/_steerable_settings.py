@@ -25,8 +25,8 @@ def settings_for(clouds: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
 
     Parameters
     ----------
-    clouds : iterable of (pos, weights)
-        The first 32 are used.
+    clouds : iterable
+        Of ``(pos, weights)``. The first 32 are used.
 
     Examples
     --------
