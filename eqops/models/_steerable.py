@@ -15,6 +15,7 @@ from ._steerable_geometry import PIECE, Cloud, Shape, SteerableGeometry, survey_
 from ._steerable_settings import MOST_RESOLUTION, gaussian_widths, settings_for
 
 _PREPARED_WHOLE = 2**17  # prepared clouds up to this size are one piece, so share a compiled graph
+_MOST_STATES = 5_000_000 // PIECE  # pieces kept between sweeps, which take about 3 GB
 
 
 class SteerableGINO(nn.Module):
@@ -238,33 +239,33 @@ class SteerableGINO(nn.Module):
             values = torch.cat([values, shape.spins.expand(count, -1)], 1)
             return self.embedding(values, self.descriptor(shape.survey, sites).beside(known))
 
+        def advance(x: Geometric | None, sites: Sites, values: Tensor) -> Geometric:
+            """Take a piece through the newest block or, if its state was not kept, through all."""
+            ready = list(zip(self.blocks, averages, strict=False))
+            x, blocks = (embed(sites, values), ready) if x is None else (x, ready[-1:])
+            for block, average in blocks:
+                x = block.update(x, sites, average)
+            return x
+
         # A block's averages need every source, so each sweep ends one block and begins the next.
         states: dict[int, Geometric] = {}
         averages: list[Tensor] = []
-        for k, block in enumerate(self.blocks):
+        for block in self.blocks:
             spread: Any = 0
             for i, (sites, values) in enumerate(shape.sources.pieces(features)):
-                x = (
-                    self.blocks[k - 1].update(states[i], sites, averages[-1])
-                    if k
-                    else embed(sites, values)
-                )
-                states[i], spread = x, spread + block.spread(x, sites)
+                x = advance(states.pop(i, None), sites, values)
+                spread = spread + block.spread(x, sites)
+                if i < _MOST_STATES or torch.is_grad_enabled():
+                    states[i] = x
             averages.append(block.average(spread, shape.survey.density))
 
-        outputs = []
-        if shape.targets is None:
-            for i, (sites,) in enumerate(shape.sources.pieces()):
-                outputs.append(self.head(block.update(states.pop(i), sites, averages[-1]).flat()))
-            return outputs
-        states.clear()
-        queries, between = shape.targets
-        for sites, values in queries.pieces(between.of(features)):
-            x = embed(sites, values)
-            for block, average in zip(self.blocks, averages, strict=True):
-                x = block.update(x, sites, average)
-            outputs.append(self.head(x.flat()))
-        return outputs
+        pieces = shape.sources.pieces(features)
+        if shape.targets is not None:
+            queries, between = shape.targets
+            pieces, states = queries.pieces(between.of(features)), {}
+        return [
+            self.head(advance(states.pop(i, None), *piece).flat()) for i, piece in enumerate(pieces)
+        ]
 
     def _checked(self, features: Tensor | None, none: Tensor) -> Tensor:
         features = none if features is None else features

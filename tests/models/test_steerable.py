@@ -169,7 +169,7 @@ def test_pieces_give_the_values_of_the_whole(monkeypatch):
     model, inputs = tiny(), case(100)
     query = inputs["pos"] + 0.1
     expected = model(**inputs), model(**inputs, query=query)
-    monkeypatch.setattr(_steerable_geometry, "PIECE", 32)
+    monkeypatch.setattr("eqops.models._steerable._MOST_STATES", 2)
     monkeypatch.setattr("eqops.models._steerable.PIECE", 32)
     monkeypatch.setattr(_steerable_geometry, "_MOST_KEPT", 0)
     with torch.no_grad():
