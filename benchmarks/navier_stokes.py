@@ -103,7 +103,7 @@ def scalar_fno(width: int, modes: int, layers: int) -> EqFNO:
 
 def steerable_fno(width: int, modes: int, layers: int) -> EqFNO:
     hidden = f"{width}x1o + {width}x1e"
-    return EqFNO.build("1o", "1o", hidden=hidden, modes=modes, layers=layers, gate=False)
+    return EqFNO.build("1o", "1o", hidden=hidden, modes=modes, depth=layers, gate=False)
 
 
 Size = tuple[int, int, int]  # width, modes, layers

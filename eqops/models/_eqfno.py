@@ -33,7 +33,7 @@ class EqFNO(Sequential):
 
     Examples
     --------
-    >>> model = EqFNO.build("0e + 1o", "1o", modes=4, layers=2)
+    >>> model = EqFNO.build("0e + 1o", "1o", modes=4, depth=2)
     >>> model(torch.randn(2, 8, 8, 8, 4)).shape
     torch.Size([2, 8, 8, 8, 3])
     """
@@ -52,7 +52,7 @@ class EqFNO(Sequential):
         conditions: int = 0,
         hidden: Irreps | str = "8x0e + 4x1o + 4x1e",
         modes: float | None = 8,
-        layers: int = 3,
+        depth: int = 3,
         padding: float = 0.0,
         gate: bool = True,
     ) -> Self:
@@ -67,20 +67,20 @@ class EqFNO(Sequential):
             The features between blocks. Irreps of the input or output that it lacks are added.
         modes, padding
             As for :class:`~eqops.spectral.SteerableSpectralConv`.
-        layers : int
+        depth : int
             The number of blocks.
         gate : bool
             Follow each block's tensor products by a :class:`~eqops.nn.Gate`. Equations that are
             quadratic, as those of fluids are, train faster without.
         """
         irreps_in, irreps_out, hidden = Irreps(irreps_in), Irreps(irreps_out), Irreps(hidden)
-        if layers < 1:
-            raise ValueError(f"layers={layers} leaves no blocks. Pass 1 or more.")
+        if depth < 1:
+            raise ValueError(f"depth={depth} leaves no blocks. Pass 1 or more.")
         ends = (irreps_in + irreps_out).regroup()
         hidden = (
             hidden + Irreps([(2 * n, ir) for n, ir in ends if not hidden.count(ir)])
         ).regroup()
-        _check_reached(irreps_in, hidden, irreps_out, layers)
+        _check_reached(irreps_in, hidden, irreps_out, depth)
         lift = _Lift(irreps_in, hidden)
         hidden = lift.irreps_out
 
@@ -89,7 +89,7 @@ class EqFNO(Sequential):
             return FourierBlock(_damped(conv), _pointwise(hidden, conditions, gate))
 
         conv = SteerableSpectralConv(hidden, irreps_out, modes, padding=padding)
-        return cls(lift, [block() for _ in range(layers)], _damped(_Project(conv)))
+        return cls(lift, [block() for _ in range(depth)], _damped(_Project(conv)))
 
     def forward(self, x: Tensor, **keywords: Any) -> Tensor:
         check_finite(x, "The field")
@@ -188,16 +188,16 @@ def _damped(layer: nn.Module) -> nn.Module:
     return layer
 
 
-def _check_reached(irreps_in: Irreps, hidden: Irreps, irreps_out: Irreps, layers: int) -> None:
+def _check_reached(irreps_in: Irreps, hidden: Irreps, irreps_out: Irreps, depth: int) -> None:
     """Follow which irreps can depend on the input, through convolutions and products."""
     reached = {ir for _, ir in irreps_in.regroup()}
     harmonics = {ir for _, ir in Irreps.spherical_harmonics(2 * hidden.lmax)}
-    for stage in range(2 * layers + 1):
+    for stage in range(2 * depth + 1):
         factors = reached if stage % 2 else harmonics
         reached |= {c for a in reached for b in factors for c in a * b if c in hidden}
     for _, ir in irreps_out.regroup():
         if ir not in reached:
             raise ValueError(
-                f"No path leads from {irreps_in} to the output {ir} with layers={layers} and "
+                f"No path leads from {irreps_in} to the output {ir} with depth={depth} and "
                 f"hidden={hidden}, so it would be zero. Add layers, or 1o and 1e to hidden."
             )

@@ -9,7 +9,7 @@ from eqops.spectral import Curl, Resample
 from eqops.testing import Grid, assert_equivariant, check_equivariance
 from tests.spectral.oracle import cube_errors
 
-SMALL = {"hidden": "2x0e + 1o + 1e", "modes": 2, "layers": 2}
+SMALL = {"hidden": "2x0e + 1o + 1e", "modes": 2, "depth": 2}
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_learns_advection_and_keeps_it_on_a_finer_grid():
         u = Resample("1o", size)(torch.randn(2, 3, 3, 3, 3))
         return u, torch.linalg.cross(u, Curl(spacing=2 * torch.pi / size)(u))
 
-    model = EqFNO.build("1o", "1o", hidden="2x1o + 2x1e", modes=2, layers=1, gate=False)
+    model = EqFNO.build("1o", "1o", hidden="2x1o + 2x1e", modes=2, depth=1, gate=False)
     optimiser = torch.optim.Adam(model.parameters(), betas=(0.9, 0.99))
     for step in range(120):
         optimiser.param_groups[0]["lr"] = 0.08 * (1 - step / 120)
@@ -62,7 +62,7 @@ def test_conditions_act_on_their_own_field():
 
 
 def test_copies_autocast_export_and_derivatives():
-    model, fresh = (EqFNO.build("1o", "1o", hidden="0e + 1o", modes=1.2, layers=1) for _ in "ab")
+    model, fresh = (EqFNO.build("1o", "1o", hidden="0e + 1o", modes=1.2, depth=1) for _ in "ab")
     x = torch.randn(1, 4, 3, 3, 3)
     y = model(x)
     fresh.load_state_dict(model.state_dict())
@@ -85,9 +85,9 @@ def test_rollout_repeats_the_step():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: EqFNO.build("0e", "0o", hidden="0e + 1o", layers=1), "No path .* 0o"),
+        (lambda: EqFNO.build("0e", "0o", hidden="0e + 1o", depth=1), "No path .* 0o"),
         (lambda: EqFNO.build("0e", "1e", hidden="4x0e"), "No path .* 1e"),
-        (lambda: EqFNO.build("0e", "0e", layers=0), "layers=0"),
+        (lambda: EqFNO.build("0e", "0e", depth=0), "depth=0"),
         (lambda: EqFNO.build("0e", "0e")(torch.ones(1, 8, 8, 8, 1)), "modes=8 needs 15"),
         (lambda: EqFNO.build("0e", "0e")(torch.full((1, 2, 2, 2, 1), torch.nan)), "NaN"),
         (lambda: rollout(Curl(), torch.ones(1, 2, 2, 2, 3), 2), "1x1o to 1x1e"),
