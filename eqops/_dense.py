@@ -22,7 +22,12 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool 
         y = _Linear.apply(x, weight, bias)
     else:
         return onednn_linear(x, weight.contiguous(), bias, gelu)
-    return F.gelu(y) if gelu else y
+    return gelu_of_fresh(y) if gelu else y
+
+
+def gelu_of_fresh(x: Tensor) -> Tensor:
+    """The GELU of a tensor that nothing else needs, in its place if no gradient does either."""
+    return torch.ops.aten.gelu_(x) if is_plain_eager(x) and not x.requires_grad else F.gelu(x)
 
 
 def row_blocks(x: Tensor, width: int) -> Sequence[Tensor]:
@@ -50,23 +55,34 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
         and x.ndim == 2
         and x.shape[0] > 0
         and x.shape[0] % _ROUND_ROWS == 0
-        and min(weight.shape) >= 16
+        and min(weight.shape) > 0
+        and max(weight.shape) >= 16
         and weight.dtype == x.dtype
+    )
+
+
+def is_plain_eager(x: Tensor) -> bool:
+    """Whether ``x`` is outside compilers, autocast, ``vmap`` and forward-mode derivatives.
+
+    Those have no rules for oneDNN's operators, or for writing into a given tensor.
+    """
+    return not (
+        torch.compiler.is_compiling()
+        or torch.is_autocast_enabled(x.device.type)
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._functorch.is_legacy_batchedtensor(x)
+        or forward_ad._current_level >= 0
     )
 
 
 def has_onednn(x: Tensor) -> bool:
     """Whether :func:`onednn_linear` can take this tensor here."""
     return (
-        not torch.compiler.is_compiling()
+        is_plain_eager(x)
         and x.is_cpu
         and x.dtype == torch.float32
         and torch.backends.mkldnn.is_available()
         and bool(torch.backends.mkldnn.enabled)
-        # Autocast, torch.func and forward-mode derivatives have no rules for its operator.
-        and not torch.is_autocast_enabled("cpu")
-        and not torch._C._are_functorch_transforms_active()
-        and forward_ad._current_level < 0
     )
 
 
@@ -97,7 +113,5 @@ class _Linear(torch.autograd.Function):
 
 
 def _outer_sum(a: Tensor, b: Tensor) -> Tensor:
-    """``a.T @ b``. oneDNN must transpose one factor, which pays if that is much the narrower."""
-    if torch.is_grad_enabled() or a.shape[1] < 4 * b.shape[1] or not _suits_onednn(a, b):
-        return a.T @ b
-    return onednn_linear(b.T, a.T).T
+    """``a.T @ b``, in strips of rows: one product with so small a result is poorly threaded."""
+    return torch.bmm(a.unflatten(0, (8, -1)).mT, b.unflatten(0, (8, -1))).sum(0)

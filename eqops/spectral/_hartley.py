@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._dense import has_onednn, join_rows, onednn_linear
+from .._dense import has_onednn, onednn_linear
 from ._modes import at_least_single
 
 _MOST_MATRIX_MODES = 192  # beyond this an FFT is faster
-_FEWEST_CUBE_VALUES = 2**19  # below this oneDNN's cost for each call outweighs its speed
+_LONG_LINES = 2**14  # columns from which oneDNN is faster than one product in MKL
 _FEWEST_COLUMNS = 8  # below this a batch of products is slower than transposing
 
 
@@ -38,8 +38,6 @@ def hartley_axis(size: int, period: int, frequencies: Tensor) -> Axis:
 
 def analyse(x: Tensor, axes: list[Axis]) -> Tensor:
     """From a field ``(batch, *cells, channels)`` to its spectrum ``(batch, modes, channels)``."""
-    if _is_large_cube(x, axes):
-        return _WholeCube.apply(x, axes[0].matrix).flatten(1, -2)
     for dim, axis in enumerate(axes, 1):
         if axis.matrix is None:
             x = _by_fft(x, dim, axis.period).index_select(dim, axis.kept)
@@ -51,8 +49,6 @@ def analyse(x: Tensor, axes: list[Axis]) -> Tensor:
 def synthesise(x: Tensor, axes: list[Axis], cells: Sequence[Tensor] | None = None) -> Tensor:
     """The transpose of :func:`analyse`, at every cell or only at some ``cells`` of each axis."""
     x = x.unflatten(1, [len(axis.kept) for axis in axes])
-    if cells is None and _is_large_cube(x, axes):
-        return _WholeCube.apply(x, axes[0].matrix)
     order = list(range(len(axes), 0, -1))
     if cells is not None and not torch.compiler.is_compiling():
         order.sort(key=lambda dim: len(cells[dim - 1]) / x.shape[dim])  # shrink the work early
@@ -67,47 +63,28 @@ def synthesise(x: Tensor, axes: list[Axis], cells: Sequence[Tensor] | None = Non
     return x.contiguous()
 
 
-def _is_large_cube(x: Tensor, axes: list[Axis]) -> bool:
-    return (
-        has_onednn(x)
-        and len(axes) == 3
-        and all(axis.size == axis.period == len(axis.kept) == axes[0].size for axis in axes)
-        and axes[0].matrix is not None
-        and x[:1].numel() >= _FEWEST_CUBE_VALUES
-    )
-
-
-class _WholeCube(torch.autograd.Function):
-    """The transform of a cube with all modes kept, which is symmetric, through oneDNN."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, matrix: Tensor) -> Tensor:
-        ctx.matrix, size, cubes = matrix, len(matrix), []
-        for cube in x.contiguous():
-            # Put channels first; a channel shuffle is PyTorch's fastest transposition.
-            cube = torch.channel_shuffle(cube.view(1, 1, 1, -1).permute(0, 3, 1, 2), size**3)
-            for _ in range(3):  # each product transforms the last axis and makes it the first
-                cube = onednn_linear(matrix, cube.view(-1, size))
-            cubes.append(cube)
-        # Not a view, so that callers may change it in place.
-        return join_rows(cubes).view(x.shape).detach()
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        if has_onednn(grad):
-            return _WholeCube.apply(grad, ctx.matrix), None
-        for dim in (1, 2, 3):
-            grad = _by_matrix(grad, dim, ctx.matrix)
-        return grad, None
-
-
 def _by_matrix(x: Tensor, dim: int, matrix: Tensor) -> Tensor:
     lines = x.flatten(dim + 1).flatten(0, dim - 1)
     if lines.shape[2] < _FEWEST_COLUMNS:
         lines = (lines.mT.contiguous() @ matrix.T).mT
+    elif has_onednn(x) and lines.shape[0] == 1 and lines.shape[2] >= _LONG_LINES:
+        lines = _WideProduct.apply(lines, matrix)
     else:
         lines = torch.bmm(matrix.contiguous().expand(lines.shape[0], -1, -1), lines)
     return lines.reshape(*x.shape[:dim], matrix.shape[0], *x.shape[dim + 1 :])
+
+
+class _WideProduct(torch.autograd.Function):
+    """A constant matrix times ``(1, rows, many columns)``."""
+
+    @staticmethod
+    def forward(ctx: Any, lines: Tensor, matrix: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return onednn_linear(matrix.contiguous()[None], lines[0].contiguous().T)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return _by_matrix(grad, 1, ctx.matrix.T), None
 
 
 def _by_fft(x: Tensor, dim: int, period: int) -> Tensor:

@@ -1,8 +1,12 @@
 """Multiplying modes, sorted by orbit, by the weights of their orbits."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+
+from .._dense import is_plain_eager
 
 Buckets = list[tuple[int, int]]  # the number of orbits in each, and their padded size
 
@@ -17,13 +21,13 @@ def mix(
     number of its weight, or the values of the functions.
     """
     z = _cat(inputs, 2)
-    if _suits_bags(z, weights[0], tables[0]):
-        return _mix_by_bags(z, _cat(weights, 2), tables[0], buckets)
     w = _cat([_at_orbits(*pair) for pair in zip(weights, tables, strict=True)], 2)
-    slots = [orbits * size for orbits, size in buckets]
-    pieces = z.split([n * (z.shape[0] // sum(slots)) for n in slots])
-    product = _depthwise if z.shape[2] > w.shape[2] or w.shape[1:] == (1, 1, 1) else _grouped
-    return _cat(list(map(product, pieces, w.split([orbits for orbits, _ in buckets]))), 0)
+    if z.shape[2] > w.shape[2] or w.shape[1:] == (1, 1, 1):
+        pieces = zip(_row_buckets(z, buckets), w.split(_counts(buckets)), strict=True)
+        return _cat([_depthwise(*piece) for piece in pieces], 0).view(*z.shape[:2], -1)
+    buckets = [(orbits * w.shape[1], size) for orbits, size in buckets]
+    product = _Grouped.apply if is_plain_eager(z) else _grouped
+    return product(z, w.flatten(0, 1), buckets)
 
 
 def _at_orbits(weight: Tensor, table: Tensor) -> Tensor:
@@ -32,42 +36,60 @@ def _at_orbits(weight: Tensor, table: Tensor) -> Tensor:
     return weight.index_select(0, table)
 
 
-def _grouped(z: Tensor, w: Tensor) -> Tensor:
-    w = w.flatten(0, 1)
-    return torch.bmm(z.view(w.shape[0], -1, z.shape[2]), w).view(*z.shape[:2], -1)
+def _counts(buckets: Buckets) -> list[int]:
+    return [count for count, _ in buckets]
+
+
+def _row_buckets(z: Tensor, buckets: Buckets) -> list[Tensor]:
+    """For each bucket, ``(orbits, rows of an orbit, copies)``."""
+    slots = [count * size for count, size in buckets]
+    pieces = z.split([n * (z.shape[0] // sum(slots)) for n in slots])
+    return [x.view(n, -1, z.shape[2]) for x, n in zip(pieces, _counts(buckets), strict=True)]
+
+
+def _grouped(z: Tensor, w: Tensor, buckets: Buckets) -> Tensor:
+    factors = _row_buckets(z, buckets), w.split(_counts(buckets))
+    return _joined_products(*factors, shape=(*z.shape[:2], w.shape[2]))
+
+
+class _Grouped(torch.autograd.Function):
+    """:func:`_grouped`, without the copies that join the buckets and their gradients."""
+
+    @staticmethod
+    def forward(ctx: Any, z: Tensor, w: Tensor, buckets: Buckets) -> Tensor:
+        ctx.buckets = buckets
+        ctx.save_for_backward(z, w)
+        return _grouped(z, w, buckets)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple:
+        (z, w), buckets, grad = ctx.saved_tensors, ctx.buckets, grad.contiguous()
+        for_z, for_w, _ = ctx.needs_input_grad
+        factors = [x.mT for x in _row_buckets(z, buckets)], _row_buckets(grad, buckets)
+        return (
+            _grouped(grad, w.mT, buckets) if for_z else None,
+            _joined_products(*factors, shape=w.shape) if for_w else None,
+            None,
+        )
+
+
+def _joined_products(
+    lefts: Sequence[Tensor], rights: Sequence[Tensor], shape: Sequence[int]
+) -> Tensor:
+    pairs = list(zip(lefts, rights, strict=True))
+    if torch.is_grad_enabled() or not all(map(is_plain_eager, pairs[0])):
+        return _cat([torch.bmm(*pair).flatten() for pair in pairs], 0).view(shape)
+    out = lefts[0].new_empty(shape)
+    parts = out.view(-1).split([a.shape[0] * a.shape[1] * b.shape[2] for a, b in pairs])
+    for (a, b), part in zip(pairs, parts, strict=True):
+        torch.bmm(a, b, out=part.view(*a.shape[:2], b.shape[2]))
+    return out
 
 
 def _depthwise(z: Tensor, w: Tensor) -> Tensor:
     """Groups of one channel lie along the columns of ``z``, as (path, group)."""
     w = w.permute(0, 3, 2, 1).contiguous()
-    return (z.view(w.shape[0], -1, *w.shape[2:]) * w).sum(2).view(*z.shape[:2], -1)
-
-
-def _suits_bags(z: Tensor, weight: Tensor, table: Tensor) -> bool:
-    return (
-        not (torch.compiler.is_compiling() or torch.is_grad_enabled() or table.is_floating_point())
-        and z.is_cpu
-        and z.dtype == torch.float32
-        and z.numel() < 2**31
-        and weight.shape[3] >= 32
-    )
-
-
-def _mix_by_bags(z: Tensor, weight: Tensor, table: Tensor, buckets: Buckets) -> Tensor:
-    """Each output row as a weighted sum of rows of the weights, which are read where they lie.
-
-    On a CPU this takes half the time of the batched products, but it has no fast backward pass.
-    """
-    _, groups, inputs, outputs = weight.shape
-    orbits, sizes = torch.tensor(buckets).T
-    sizes = sizes.repeat_interleave(orbits * groups)
-    first = ((table[:, None] * groups + torch.arange(groups)) * inputs).flatten().int()
-    first = first.repeat_interleave(sizes * (z.shape[0] * z.shape[1] // sizes.sum()))
-    rows = first[:, None] + torch.arange(inputs, dtype=torch.int32)
-    y = embedding_bag(
-        rows, weight.detach().reshape(-1, outputs), mode="sum", per_sample_weights=z.flatten(0, 1)
-    )
-    return y.view(*z.shape[:2], outputs)
+    return (z.view(w.shape[0], -1, *w.shape[2:]) * w).sum(2).flatten(0, 1)
 
 
 def _cat(tensors: list[Tensor], dim: int) -> Tensor:

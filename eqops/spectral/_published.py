@@ -5,9 +5,8 @@ from typing import cast
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
-from torch.nn.functional import gelu
 
-from .._dense import join_rows, linear, row_blocks
+from .._dense import gelu_of_fresh, join_rows, linear, row_blocks
 from ..nn import MLP
 from ._conv import IsotropicSpectralConv
 from ._orbits import OrbitPartition
@@ -82,16 +81,26 @@ class PublishedFourierBlock(nn.Module):
         return self.conv(v, cells=planes).flatten(0, -2).index_select(0, rows)
 
     def _pointwise(self, v: Tensor, z: Tensor) -> Tensor:
-        parts = z.unflatten(1, (self.groups, 2, -1)).unbind(2)
-        real, imaginary = (
-            mlp(
-                self._activate(
-                    (linear(v, cast(Tensor, skip.weight)).view_as(part) + part).flatten(1)
-                )
-            )
-            for part, skip, mlp in zip(parts, self.skips, self.mlps, strict=True)
+        # Both branches share each product, in the order of z's channels. That takes a third more
+        # arithmetic than one branch after the other, but far fewer passes over memory.
+        skip, inner, inner_bias, outer, outer_bias = self._joined_weights()
+        x = self._activate(linear(v, skip).add_(z))
+        x = linear(linear(x, inner, inner_bias, gelu=True), outer, outer_bias)
+        return self._activate(x.addcmul_(self.gate, v))
+
+    def _joined_weights(self) -> tuple[Tensor, ...]:
+        def like_z(rows: Tensor) -> Tensor:
+            return rows.unflatten(0, (2, self.groups, -1)).transpose(0, 1).flatten(0, 2)
+
+        layers = [*self.skips, *(layer for mlp in self.mlps for layer in cast(MLP, mlp).layers)]
+        p_skip, q_skip, p_in, p_out, q_in, q_out = cast(list[nn.Linear], layers)
+        return (
+            like_z(torch.cat([p_skip.weight, q_skip.weight])),
+            like_z(torch.block_diag(p_in.weight, q_in.weight).T).T,
+            torch.cat([p_in.bias, q_in.bias]),
+            torch.cat([p_out.weight, -q_out.weight], 1),
+            p_out.bias - q_out.bias,
         )
-        return self._activate(torch.addcmul(real - imaginary, self.gate, v))
 
     def _activate(self, x: Tensor) -> Tensor:
-        return gelu(x) if self.activation else x
+        return gelu_of_fresh(x) if self.activation else x
