@@ -10,12 +10,14 @@ from torch import Tensor, nn
 
 from .._checks import check_finite, check_rows, check_width
 from .._dense import join_rows
+from .._recompute import recomputed
 from .._sparse import sparse_product
 from ._distance_kernel import DistanceKernel
-from ._kernel_table import KERNEL_ROWS, KernelTable, TableSize, fit_table, fixed_table, recomputed
+from ._kernel_table import KernelTable, TableSize, fit_table, fixed_table
 from ._lattice import Lattice
 from ._lattice_graph import LatticeGraph, Piece, lattice_graph
 
+_KERNEL_ROWS = 2**14  # the most evaluations of a kernel whose hidden layers are kept at once
 _KEPT_VALUES = 2**26  # past this many, the backward pass recomputes each piece of the points
 
 
@@ -68,16 +70,23 @@ class _KernelIntegral(nn.Module):
             panels, terms = self._traced_size
             room = TableSize(4 * panels, max(2 * terms, 12))  # for a kernel that is still learning
             size = room if self.training else self._traced_size
-            return fixed_table(self._kernel, span, self.radius, like, size)
+            return fixed_table(self._samples, span, self.radius, like, size)
 
         pairs = len(like) * self.lattice.nodes_within(self.radius)
-        limit = int(min(max(pairs / 3, KERNEL_ROWS), 2**19))
+        limit = int(min(max(pairs / 3, _KERNEL_ROWS), 2**19))
         table = fit_table(
-            self._kernel, span, self.radius, like, limit=limit, truncate=not like.requires_grad
+            self._samples, span, self.radius, like, limit=limit, truncate=not like.requires_grad
         )
         if table is not None:  # it only grows, since each change costs a recompilation
             self._traced_size = TableSize(*map(max, table.size, self._traced_size or table.size))
         return table
+
+    def _samples(self, radii: Tensor, distances: Tensor) -> Tensor:
+        """The kernel at the entries of a table, however many."""
+        if len(radii) <= _KERNEL_ROWS:
+            return self._kernel(radii, distances)
+        blocks = zip(radii.split(_KERNEL_ROWS), distances.split(_KERNEL_ROWS), strict=True)
+        return torch.cat([recomputed(self._kernel, *block, uses=[self]) for block in blocks])
 
     def _kernel(self, radii: Tensor, distances: Tensor) -> Tensor:
         """The kernel, repeated for each component of an irrep."""
@@ -111,12 +120,12 @@ class _KernelIntegral(nn.Module):
 
         per_pair = *ends, distances, torch.ones_like(distances) if taper is None else taper
         total = distances.new_zeros(radii.shape[0], self._width)
-        if torch.compiler.is_compiling() or len(distances) <= KERNEL_ROWS:
+        if torch.compiler.is_compiling() or len(distances) <= _KERNEL_ROWS:
             return total.index_add(0, ends[0], messages(*per_pair))
-        for block in zip(*(x.split(KERNEL_ROWS) for x in per_pair), strict=True):
+        for block in zip(*(x.split(_KERNEL_ROWS) for x in per_pair), strict=True):
             # Unlike index_add, scatter_add does not keep the messages for the backward pass.
             targets = block[0].long()[:, None].expand(-1, self._width)
-            total = total.scatter_add(0, targets, recomputed(messages, *block))
+            total = total.scatter_add(0, targets, recomputed(messages, *block, uses=[self]))
         return total
 
     def _graph(self, pos: Tensor | LatticeGraph, dtype: torch.dtype, **rest: Any) -> LatticeGraph:
@@ -264,7 +273,10 @@ class GridToPoints(_KernelIntegral):
         held = graph.point_radii.shape[0] * self._width * (table.size.terms if table else 1)
         large = not torch.compiler.is_compiling() and held > _KEPT_VALUES
         parts = zip(graph.pieces, graph.split(graph.point_radii), strict=True)
-        return join_rows([recomputed(decode, *part) if large else decode(*part) for part in parts])
+        if not large or not isinstance(then, nn.Module | None):  # a function hides its weights
+            return join_rows([decode(*part) for part in parts])
+        uses = [self] if then is None else [self, then]
+        return join_rows([recomputed(decode, *part, uses=uses) for part in parts])
 
     def _piece(
         self, piece: Piece, radii: Tensor, values: Tensor, table: KernelTable | None

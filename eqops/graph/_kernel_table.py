@@ -6,18 +6,14 @@ costs the same however much the kernel oscillates. The second distance has one s
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
-from .._dense import join_rows
 from .._sparse import Pairs, sparse_product
 
 Kernel = Callable[[Tensor, Tensor], Tensor]
-
-KERNEL_ROWS = 2**14  # the most evaluations of a kernel whose hidden layers are kept at once
 
 
 class TableSize(NamedTuple):
@@ -109,11 +105,7 @@ def _sample(
     radii = (within[:, None] + torch.arange(panels, device=like.device)) * (span / panels)
     grid = torch.cartesian_prod(radius * across, radii.flatten()).to(like.dtype)
     with torch.autocast(like.device.type, enabled=False):
-        if len(grid) <= KERNEL_ROWS:
-            values = kernel(grid[:, 1], grid[:, 0])
-        else:
-            blocks = grid.split(KERNEL_ROWS)
-            values = join_rows([recomputed(kernel, b[:, 1], b[:, 0]) for b in blocks])
+        values = kernel(grid[:, 1], grid[:, 0])
     # Neighbouring panels share their end nodes, so the table is continuous.
     terms = (to_terms @ values.double().reshape(nodes, -1)).view(nodes, order, -1)
     coefficients = (to_degrees @ terms).view(nodes, order, panels, -1)
@@ -126,13 +118,6 @@ def _sample(
         by_degree = (coefficients.abs() / tolerance).amax((0, 2, 3))
         by_term = (terms.view_as(coefficients).abs() / tolerance).amax((1, 2, 3))
     return coefficients.to(like.dtype), by_degree, by_term
-
-
-def recomputed(function: Callable[..., Any], *args: object) -> Any:
-    """Call ``function`` keeping none of its inner tensors, which the backward pass makes again."""
-    if not torch.is_grad_enabled():
-        return function(*args)
-    return checkpoint(function, *args, use_reentrant=False, preserve_rng_state=False)
 
 
 def _tail(magnitudes: list[float]) -> float:

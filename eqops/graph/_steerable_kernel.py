@@ -1,6 +1,5 @@
 """The general equivariant kernel between irreps, and its sum over neighbours."""
 
-from functools import partial
 from typing import Any
 
 import torch
@@ -8,9 +7,9 @@ from e3nn.o3 import Irrep, Irreps, wigner_3j
 from torch import Tensor, nn
 
 from .._checks import check_finite, check_rows, check_width
+from .._recompute import recomputed
 from ..bases import RadialBasis, SolidHarmonics
 from ..nn import Constant, irrep_columns
-from ._kernel_table import recomputed
 from ._neighbourhoods import Block, Neighbourhoods
 
 _PIECE_VALUES = 2**21  # on a CPU, a piece of this size stays in the cache
@@ -133,8 +132,10 @@ class SteerableKernel(nn.Module):
             step = max(1, _PIECE_VALUES * (1 if x.is_cpu else 16) // per_target)
             for piece in map(Block, *(part.split(step) for part in block)):
                 held += len(piece.sources) * per_target
-                run: Any = partial(recomputed, self._piece) if held > _KEPT_VALUES else self._piece
-                x, y = run(x, *piece)
+                if held > _KEPT_VALUES:
+                    x, y = recomputed(self._piece, x, *piece, uses=[self])
+                else:
+                    x, y = self._piece(x, *piece)
                 outputs.append(y)
         nothing = (outputs[0] if outputs else x).new_zeros(1, len(self.scatter))
         rows = torch.cat([*outputs, nothing])

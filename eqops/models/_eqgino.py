@@ -8,6 +8,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._batches import condition_rows
+from .._recompute import recomputed
 from ..bases import LocalFrameHead, PublishedFrame, smooth_cutoff
 from ..graph import DistanceKernel, GridToPoints, Lattice, LatticeGraph, PointsToGrid
 from ..nn import MLP
@@ -16,6 +17,7 @@ from ._eqgino_geometry import EqGINOGeometry, centre_clouds, connect, frame_fiel
 from ._eqgino_reference import plain_keys, reference_settings, translate
 
 _FIELD_VALUES = 2**21  # a CPU is twice as fast on a batch cut into fields of about this size
+_KEPT_VALUES = 2**23  # the backward pass recomputes the blocks for the fields past this many
 
 
 class EqGINO(nn.Module):
@@ -295,12 +297,18 @@ class EqGINO(nn.Module):
 
     def _process(self, v: Tensor, nodes: Tensor) -> Tensor:
         """The blocks' output at the nodes that the decoder reads."""
-        if v.is_cpu and not torch.compiler.is_compiling() and v[1:].numel() >= _FIELD_VALUES:
-            fields = v.split(max(1, _FIELD_VALUES // v[0].numel()))
-            cells = fields[0][..., 0].numel()
-            parts = nodes.split((nodes // cells).bincount(minlength=len(fields)).tolist())
-            pairs = zip(fields, parts, strict=True)
-            return torch.cat([self._process(field, at % cells) for field, at in pairs if len(at)])
+        if torch.compiler.is_compiling() or not v.is_cpu or v[1:].numel() < _FIELD_VALUES:
+            return self._through_blocks(v, nodes)
+        fields = v.split(max(1, _FIELD_VALUES // v[0].numel()))
+        cells = fields[0][..., 0].numel()
+        parts = nodes.split((nodes // cells).bincount(minlength=len(fields)).tolist())
+        pairs = [(field, at % cells) for field, at in zip(fields, parts, strict=True) if len(at)]
+        kept = _KEPT_VALUES // fields[0].numel() or 1
+        # The backward pass frees the last fields first, and so makes room for the others.
+        again = [recomputed(self._through_blocks, *x, uses=self.blocks) for x in pairs[:-kept]]
+        return torch.cat(again + [self._through_blocks(*x) for x in pairs[-kept:]])
+
+    def _through_blocks(self, v: Tensor, nodes: Tensor) -> Tensor:
         *blocks, last = self.blocks
         for block in blocks:
             v = block(v)
