@@ -1,5 +1,7 @@
 """A sparse matrix product that never holds a tensor of pairs by channels."""
 
+import warnings
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -7,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
 from ._checks import check_rows
+from ._dense import is_plain_eager
 
 MAX_PAIRS = 2**31 - 1  # indices are int32, which halves the memory of a graph
 
@@ -106,6 +109,9 @@ class _Product(torch.autograd.Function):
             weights = None if weights is None else weights.index_select(0, pairs.by_column)
         if values.shape[1] == 0:
             return values.new_zeros(starts.size(0) - 1, 0)
+        plain = all(is_plain_eager(x) for x in (values, weights) if x is not None)
+        if plain and values.dtype == torch.float64 and values.is_cpu:
+            return _by_csr(starts, sources, weights, values)
         return embedding_bag(
             sources,
             values.detach().contiguous(),
@@ -183,6 +189,24 @@ class _PairDots(torch.autograd.Function):
         left, right = ctx.saved_tensors
         grad_left = _product(grad, right, ctx.pairs, False)
         return grad_left, _product(grad, left, ctx.pairs, True), None
+
+
+def _by_csr(starts: Tensor, sources: Tensor, weights: Tensor | None, values: Tensor) -> Tensor:
+    """The same sums as ``embedding_bag``, which in float64 uses one thread and no vector code."""
+    weights = values.new_ones(len(sources)) if weights is None else weights.detach().contiguous()
+    shape = len(starts) - 1, len(values)
+    _spend_beta_warning()
+    matrix = torch.sparse_csr_tensor(
+        starts, sources.contiguous(), weights, shape, check_invariants=False
+    )
+    return torch.sparse.mm(matrix, values.detach().contiguous(), "sum")
+
+
+@cache
+def _spend_beta_warning() -> None:
+    """PyTorch warns once that CSR is in beta, which is no concern of our callers."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.ones(1, 1, device="cpu").to_sparse_csr()
 
 
 def _starts(index: Tensor, count: int) -> Tensor:
