@@ -77,6 +77,12 @@ def shape_index(batch: Tensor | None, pos: Tensor, name: str = "batch") -> tuple
     return batch.long(), int(batch.max()) + 1
 
 
+def check_query_batch(query: Tensor | None, query_batch: Tensor | None) -> None:
+    """Refuse shape numbers for query points that are not there."""
+    if query is None and query_batch is not None:
+        raise ValueError("query_batch was passed without query. Pass both, or neither.")
+
+
 def query_index(query: Tensor, query_batch: Tensor | None, shapes: int) -> Tensor:
     """Check the query points, and return each one's shape number."""
     check_points(query, "query")

@@ -44,9 +44,9 @@ def row_blocks(x: Tensor, width: int) -> Sequence[Tensor]:
     return [x] if len(x) in sizes else x.split([size for size in sizes if size])
 
 
-def join_rows(blocks: Sequence[Tensor]) -> Tensor:
+def join(blocks: Sequence[Tensor], dim: int = 0) -> Tensor:
     """``torch.cat``, without a copy if there is one block."""
-    return blocks[0] if len(blocks) == 1 else torch.cat(list(blocks))
+    return blocks[0] if len(blocks) == 1 else torch.cat(list(blocks), dim)
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:

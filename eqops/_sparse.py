@@ -109,8 +109,8 @@ class _Product(torch.autograd.Function):
             weights = None if weights is None else weights.index_select(0, pairs.by_column)
         if values.shape[1] == 0:
             return values.new_zeros(starts.size(0) - 1, 0)
-        plain = all(is_plain_eager(x) for x in (values, weights) if x is not None)
-        if plain and values.dtype == torch.float64 and values.is_cpu:
+        double = values.dtype == torch.float64 and values.is_cpu
+        if double and all(is_plain_eager(x) for x in (values, weights) if x is not None):
             return _by_csr(starts, sources, weights, values)
         return embedding_bag(
             sources,

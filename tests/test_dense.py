@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from eqops._dense import join_rows, linear, row_blocks
+from eqops._dense import join, linear, row_blocks
 
 
 def derivatives(function, x, weight, bias):
@@ -33,4 +33,4 @@ def test_linear_works_under_function_transforms():
 @pytest.mark.parametrize("rows", [0, 5, 2049, 4096, 10_000])
 def test_blocks_keep_every_row(rows):
     x = torch.randn(rows, 2)
-    assert torch.equal(join_rows(row_blocks(x, 256)), x)
+    assert torch.equal(join(row_blocks(x, 256)), x)

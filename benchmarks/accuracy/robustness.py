@@ -19,19 +19,9 @@ import eqops
 from eqops.data import Sample, read
 from eqops.groups import random_rotation
 from eqops.training import relative_l2
+from tests.data.meshes import subdivided
 
 from ._results import markdown
-
-
-def subdivided(sample: Sample, chosen: np.ndarray) -> Sample:
-    """Cut the chosen triangles in four. The old points keep their rows."""
-    pos, faces = sample.pos.numpy(), sample.faces.numpy()
-    sides = np.sort(np.stack([faces[chosen], np.roll(faces[chosen], -1, 1)], 2), 2)
-    edges, number = np.unique(sides.reshape(-1, 2), axis=0, return_inverse=True)
-    nodes = np.concatenate([faces[chosen], len(pos) + number.reshape(-1, 3)], 1)
-    quarters = nodes[:, [0, 3, 5, 3, 1, 4, 5, 4, 2, 3, 4, 5]].reshape(-1, 3)
-    points = np.concatenate([pos, pos[edges].mean(1)])
-    return Sample.from_triangles(points, np.concatenate([faces[~chosen], quarters]))
 
 
 def through_command(run: Path, sample: Sample, matrix: torch.Tensor, shift: float) -> Sample:
@@ -69,7 +59,8 @@ def main() -> None:
         rows[f"{label} and shifted"] = surrogate.schema.transform(moved, matrix.T).fields
     along = sample.pos[sample.faces, 0].mean(1).numpy()
     for label, chosen in [("All", along < np.inf), ("Half", along < np.median(along))]:
-        finer = surrogate(subdivided(sample, chosen), directions=sample.directions)
+        mesh = subdivided(sample.pos.numpy(), sample.faces.numpy(), chosen)
+        finer = surrogate(Sample.from_triangles(*mesh), directions=sample.directions)
         rows[f"{label} subdivided"] = {name: y[: len(sample.pos)] for name, y in finer.items()}
 
     cells = [

@@ -9,7 +9,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_finite, check_rows, check_width
-from .._dense import join_rows
+from .._dense import join
 from .._recompute import recomputed
 from .._sparse import sparse_product
 from ._distance_kernel import DistanceKernel
@@ -274,9 +274,9 @@ class GridToPoints(_KernelIntegral):
         large = not torch.compiler.is_compiling() and held > _KEPT_VALUES
         parts = zip(graph.pieces, graph.split(graph.point_radii), strict=True)
         if not large or not isinstance(then, nn.Module | None):  # a function hides its weights
-            return join_rows([decode(*part) for part in parts])
+            return join([decode(*part) for part in parts])
         uses = [self] if then is None else [self, then]
-        return join_rows([recomputed(decode, *part, uses=uses) for part in parts])
+        return join([recomputed(decode, *part, uses=uses) for part in parts])
 
     def _piece(
         self, piece: Piece, radii: Tensor, values: Tensor, table: KernelTable | None

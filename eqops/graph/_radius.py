@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._checks import check_points, query_index, shape_index
+from .._checks import check_points, check_query_batch, query_index, shape_index
 from .._extras import require
 from ._backend import Backend, uses_pyg
 
@@ -71,8 +71,7 @@ def _separate_shapes(
     clouds = [(pos.detach().double(), batch)]
     if query is not None:
         clouds.append((query.detach().double(), query_index(query, query_batch, shapes)))
-    elif query_batch is not None:
-        raise ValueError("query_batch was given without query. Pass both, or neither.")
+    check_query_batch(query, query_batch)
     if shapes == 1:
         return clouds[0][0], clouds[-1][0]
     gap = 2 * (radius + clouds[0][0].abs().max())

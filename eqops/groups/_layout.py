@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-import torch
 from e3nn.o3 import Irreps
 from torch import Tensor
 
 from .._checks import check_width
+from .._dense import join
 
 
 def split_irreps(x: Tensor, irreps: Irreps) -> list[Tensor]:
@@ -31,5 +31,4 @@ def join_irreps(blocks: Sequence[Tensor]) -> Tensor:
     >>> join_irreps([torch.ones(7, 2, 1), torch.ones(7, 2, 3)]).shape
     torch.Size([7, 8])
     """
-    flat = [block.flatten(-2) for block in blocks]
-    return flat[0] if len(flat) == 1 else torch.cat(flat, -1)
+    return join([block.flatten(-2) for block in blocks], -1)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._batches import direction_rows
-from .._checks import check_points, check_weights, query_index, shape_index
+from .._checks import check_points, check_query_batch, check_weights, query_index, shape_index
 from ..graph import GridToPoints, LatticeGraph, PointsToGrid, lattice_graph
 
 _MOST_PAIRS_AT_ONCE = 2**23
@@ -61,9 +61,8 @@ def centre_clouds(
     points = Cloud(
         offsets / scales.index_select(0, batch), batch, None if weights is None else mass, shapes
     )
+    check_query_batch(query, query_batch)
     if query is None:
-        if query_batch is not None:
-            raise ValueError("query_batch was passed without query. Pass both, or neither.")
         return points, None
 
     owner = query_index(query, query_batch, shapes)

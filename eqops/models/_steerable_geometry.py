@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .._batches import direction_rows, rows_of_shapes
-from .._checks import check_finite, check_points, check_weights, query_index
+from .._checks import check_finite, check_points, check_query_batch, check_weights, query_index
 from ..bases import estimate_weights
 from ..graph import (
     Interpolation,
@@ -88,8 +88,7 @@ def survey_shapes(
     dtype = torch.promote_types(descriptor.typical.value.dtype, torch.float32)
     normals = _checked_normals(normals, pos, descriptor.normals).to(dtype)
     directions = _unit_directions(directions, len(members), descriptor.directions.num_irreps, pos)
-    if query is None and query_batch is not None:
-        raise ValueError("query_batch was passed without query. Pass both, or neither.")
+    check_query_batch(query, query_batch)
     owners = batch if query is None else query_index(query, query_batch, len(members))
 
     def cloud(posed: PosedLattice, points: Tensor, normals: Tensor, mass: Tensor) -> Cloud:

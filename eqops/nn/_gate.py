@@ -5,6 +5,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
+from .._dense import join
 
 
 class Gate(nn.Module):
@@ -47,7 +48,7 @@ class Gate(nn.Module):
             nn.functional.gelu(block.contiguous()) if scalar else block * _repeat(gates.pop(0), dim)
             for (_, dim, scalar), block in zip(self._blocks, blocks, strict=True)
         ]
-        return outputs[0] if len(outputs) == 1 else torch.cat(outputs, -1)
+        return join(outputs, -1)
 
     def extra_repr(self) -> str:
         return f"{self.irreps_in} -> {self.irreps_out}"

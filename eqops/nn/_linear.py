@@ -5,7 +5,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
-from .._dense import join_rows, linear, row_blocks
+from .._dense import join, linear, row_blocks
 from ._copies import irrep_columns, spread
 
 # Up to this many multiplications by zero for each value read or written, one product with the
@@ -75,7 +75,7 @@ class Linear(nn.Module):
         if self._dense:
             return linear(x, self.matrix(), bias)
         blocks = row_blocks(x.reshape(-1, x.shape[-1]), max(self._shape))
-        y = join_rows([self._mix(rows) for rows in blocks])
+        y = join([self._mix(rows) for rows in blocks])
         return (y if bias is None else y + bias.to(y.dtype)).view(*x.shape[:-1], self._shape[0])
 
     def matrix(self) -> Tensor:

@@ -8,7 +8,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
-from .._dense import join_rows, linear, row_blocks
+from .._dense import join, linear, row_blocks
 
 
 class MLP(nn.Module):
@@ -56,4 +56,4 @@ class MLP(nn.Module):
             for layer in hidden:
                 rows = linear(rows, layer.weight, layer.bias, gelu=True)
             out.append(linear(rows, last.weight, last.bias))
-        return join_rows(out)
+        return join(out)

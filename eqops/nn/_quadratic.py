@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from .._checks import check_width
 from .._constant import Constant
-from .._dense import join_rows, row_blocks
+from .._dense import join, row_blocks
 from ._linear import Linear
 
 
@@ -70,7 +70,7 @@ class Quadratic(nn.Module):
         check_width(x, self.irreps_in)
         matrices = self.factors.matrix().split([2 * n * dim for _, n, dim in self._shapes])
         blocks = row_blocks(x.reshape(-1, x.shape[-1]), self._width)
-        y = join_rows([self.mix(self._products(matrices, rows.T).T) for rows in blocks])
+        y = join([self.mix(self._products(matrices, rows.T).T) for rows in blocks])
         return y.view(*x.shape[:-1], y.shape[-1])
 
     def _products(self, matrices: tuple[Tensor, ...], x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._dense import is_plain_eager
+from .._dense import is_plain_eager, join
 
 Buckets = list[tuple[int, int]]  # the number of orbits in each, and their padded size
 
@@ -20,11 +20,11 @@ def mix(
     weight ``(functions, groups, copies in, copies out)``; and a table that gives each orbit the
     number of its weight, or the values of the functions.
     """
-    z = _cat(inputs, 2)
-    w = _cat([_at_orbits(*pair) for pair in zip(weights, tables, strict=True)], 2)
+    z = join(inputs, 2)
+    w = join([_at_orbits(*pair) for pair in zip(weights, tables, strict=True)], 2)
     if z.shape[2] > w.shape[2] or w.shape[1:] == (1, 1, 1):
         pieces = zip(_row_buckets(z, buckets), w.split(_counts(buckets)), strict=True)
-        return _cat([_depthwise(*piece) for piece in pieces], 0).view(*z.shape[:2], -1)
+        return join([_depthwise(*piece) for piece in pieces], 0).view(*z.shape[:2], -1)
     buckets = [(orbits * w.shape[1], size) for orbits, size in buckets]
     product = _Grouped.apply if is_plain_eager(z) else _grouped
     return product(z, w.flatten(0, 1), buckets)
@@ -78,7 +78,7 @@ def _joined_products(
 ) -> Tensor:
     pairs = list(zip(lefts, rights, strict=True))
     if torch.is_grad_enabled() or not all(map(is_plain_eager, pairs[0])):
-        return _cat([torch.bmm(*pair).flatten() for pair in pairs], 0).view(shape)
+        return join([torch.bmm(*pair).flatten() for pair in pairs], 0).view(shape)
     out = lefts[0].new_empty(shape)
     parts = out.view(-1).split([a.shape[0] * a.shape[1] * b.shape[2] for a, b in pairs])
     for (a, b), part in zip(pairs, parts, strict=True):
@@ -90,7 +90,3 @@ def _depthwise(z: Tensor, w: Tensor) -> Tensor:
     """Groups of one channel lie along the columns of ``z``, as (path, group)."""
     w = w.permute(0, 3, 2, 1).contiguous()
     return (z.view(w.shape[0], -1, *w.shape[2:]) * w).sum(2).flatten(0, 1)
-
-
-def _cat(tensors: list[Tensor], dim: int) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.cat(tensors, dim)

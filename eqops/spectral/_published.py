@@ -6,7 +6,7 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._dense import gelu_of_fresh, join_rows, linear, row_blocks
+from .._dense import gelu_of_fresh, join, linear, row_blocks
 from ..nn import MLP
 from ._conv import IsotropicSpectralConv
 from ._orbits import OrbitPartition
@@ -64,7 +64,8 @@ class PublishedFourierBlock(nn.Module):
         rows, z = v.flatten(0, -2), self._convolve(v, at)
         rows = rows if at is None else rows.index_select(0, at)
         blocks = zip(*(row_blocks(x, rows.shape[1]) for x in (rows, z)), strict=True)
-        out = join_rows([self._pointwise(*block) for block in blocks])
+        weights = self._joined_weights()
+        out = join([self._pointwise(x, part, weights) for x, part in blocks])
         return out.view(v.shape) if at is None else out
 
     def _convolve(self, v: Tensor, at: Tensor | None) -> Tensor:
@@ -80,10 +81,10 @@ class PublishedFourierBlock(nn.Module):
             rows = rows * len(used) + place
         return self.conv(v, cells=planes).flatten(0, -2).index_select(0, rows)
 
-    def _pointwise(self, v: Tensor, z: Tensor) -> Tensor:
+    def _pointwise(self, v: Tensor, z: Tensor, weights: tuple[Tensor, ...]) -> Tensor:
         # Both branches share each product, in the order of z's channels. That takes a third more
         # arithmetic than one branch after the other, but far fewer passes over memory.
-        skip, inner, inner_bias, outer, outer_bias = self._joined_weights()
+        skip, inner, inner_bias, outer, outer_bias = weights
         x = self._activate(linear(v, skip).add_(z))
         x = linear(linear(x, inner, inner_bias, gelu=True), outer, outer_bias)
         return self._activate(x.addcmul_(self.gate, v))
