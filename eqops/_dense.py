@@ -6,8 +6,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd import forward_ad
 
+from ._batched import bmm
+from ._eager import has_onednn, is_plain_eager
 from ._memory import reuse_freed_memory
 
 _BLOCK_VALUES = 2**21  # a block this large stays in cache from one layer to the next
@@ -21,7 +22,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool 
     elif torch.is_grad_enabled():
         y = _Linear.apply(x, weight, bias)
     else:
-        return onednn_linear(x, weight.contiguous(), bias, gelu)
+        return _by_onednn(x, weight.contiguous(), bias, gelu)
     return gelu_of_fresh(y) if gelu else y
 
 
@@ -61,34 +62,7 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     )
 
 
-def is_plain_eager(x: Tensor) -> bool:
-    """Whether ``x`` is outside compilers, autocast, ``vmap`` and forward-mode derivatives.
-
-    Those have no rules for oneDNN's operators, or for writing into a given tensor.
-    """
-    return not (
-        torch.compiler.is_compiling()
-        or torch.is_autocast_enabled(x.device.type)
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._functorch.is_legacy_batchedtensor(x)
-        or forward_ad._current_level >= 0
-    )
-
-
-def has_onednn(x: Tensor) -> bool:
-    """Whether :func:`onednn_linear` can take this tensor here."""
-    return (
-        is_plain_eager(x)
-        and x.is_cpu
-        and x.dtype == torch.float32
-        and torch.backends.mkldnn.is_available()
-        and bool(torch.backends.mkldnn.enabled)
-    )
-
-
-def onednn_linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False
-) -> Tensor:
+def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
     """``F.linear`` by oneDNN, outside autograd."""
     activation, approximation = ("gelu", "none") if gelu else ("none", "")
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, activation, [], approximation)
@@ -98,7 +72,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return onednn_linear(x, weight.contiguous(), bias)
+        return _by_onednn(x, weight.contiguous(), bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple:
@@ -114,4 +88,4 @@ class _Linear(torch.autograd.Function):
 
 def _outer_sum(a: Tensor, b: Tensor) -> Tensor:
     """``a.T @ b``, in strips of rows: one product with so small a result is poorly threaded."""
-    return torch.bmm(a.unflatten(0, (8, -1)).mT, b.unflatten(0, (8, -1))).sum(0)
+    return bmm(a.unflatten(0, (8, -1)).mT, b.unflatten(0, (8, -1))).sum(0)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
 from ._checks import check_rows
-from ._dense import is_plain_eager
+from ._eager import is_plain_eager
 
 MAX_PAIRS = 2**31 - 1  # indices are int32, which halves the memory of a graph
 

@@ -6,16 +6,17 @@ As a matrix product it keeps channels last, and computes no mode that is cut off
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from .._dense import has_onednn, onednn_linear
+from .._batched import bmm
 from ._modes import at_least_single
 
 _MOST_MATRIX_MODES = 192  # beyond this an FFT is faster
-_LONG_LINES = 2**14  # columns from which oneDNN is faster than one product in MKL
+_MANY_CHANNELS = 32
 _FEWEST_COLUMNS = 8  # below this a batch of products is slower than transposing
 
 
@@ -28,17 +29,26 @@ class Axis(NamedTuple):
     matrix: Tensor | None
 
 
-def hartley_axis(size: int, period: int, frequencies: Tensor) -> Axis:
-    """Prepare the transform of one axis, in float64."""
+def slots(axis: Axis) -> int:
+    """The length of the spectrum along an axis: its modes, and perhaps a zero after them."""
+    return len(axis.kept) if axis.matrix is None else axis.matrix.shape[0]
+
+
+def hartley_axis(size: int, period: int, frequencies: Tensor, inner: bool) -> Axis:
+    """Prepare the transform of one axis, in float64. Every axis but the first is ``inner``."""
     if len(frequencies) > _MOST_MATRIX_MODES:
         return Axis(size, period, frequencies % period, None)
     angle = (frequencies[:, None] * torch.arange(size) % period).double() * (2 * math.pi / period)
-    return Axis(size, period, frequencies % period, (angle.cos() + angle.sin()) / period**0.5)
+    # Lines a power of two apart evict each other from the cache, which halves the speed.
+    spare = int(inner and len(frequencies) % 16 == 0)
+    matrix = pad((angle.cos() + angle.sin()) / period**0.5, (0, 0, 0, spare))
+    return Axis(size, period, frequencies % period, matrix)
 
 
 def analyse(x: Tensor, axes: list[Axis]) -> Tensor:
     """From a field ``(batch, *cells, channels)`` to its spectrum ``(batch, modes, channels)``."""
-    for dim, axis in enumerate(axes, 1):
+    for dim in reversed(_synthesis_order(x, axes)):
+        axis = axes[dim - 1]
         if axis.matrix is None:
             x = _by_fft(x, dim, axis.period).index_select(dim, axis.kept)
         else:
@@ -48,10 +58,10 @@ def analyse(x: Tensor, axes: list[Axis]) -> Tensor:
 
 def synthesise(x: Tensor, axes: list[Axis], cells: Sequence[Tensor] | None = None) -> Tensor:
     """The transpose of :func:`analyse`, at every cell or only at some ``cells`` of each axis."""
-    x = x.unflatten(1, [len(axis.kept) for axis in axes])
-    order = list(range(len(axes), 0, -1))
+    x = x.unflatten(1, [slots(axis) for axis in axes])
+    order = _synthesis_order(x, axes)
     if cells is not None and not torch.compiler.is_compiling():
-        order.sort(key=lambda dim: len(cells[dim - 1]) / x.shape[dim])  # shrink the work early
+        order.sort(key=lambda dim: len(cells[dim - 1]) / len(axes[dim - 1].kept))  # shrink early
     for dim in order:
         axis, wanted = axes[dim - 1], slice(None) if cells is None else cells[dim - 1]
         if axis.matrix is None:
@@ -63,28 +73,22 @@ def synthesise(x: Tensor, axes: list[Axis], cells: Sequence[Tensor] | None = Non
     return x.contiguous()
 
 
+def _synthesis_order(x: Tensor, axes: list[Axis]) -> list[int]:
+    """The first axis goes first, while the spectrum's odd sides still set its lines apart.
+
+    With few channels the last axis is the slow one, and goes first, while the array is small.
+    """
+    dims = list(range(1, len(axes) + 1))
+    return dims if x.shape[-1] >= _MANY_CHANNELS else dims[::-1]
+
+
 def _by_matrix(x: Tensor, dim: int, matrix: Tensor) -> Tensor:
     lines = x.flatten(dim + 1).flatten(0, dim - 1)
     if lines.shape[2] < _FEWEST_COLUMNS:
         lines = (lines.mT.contiguous() @ matrix.T).mT
-    elif has_onednn(x) and lines.shape[0] == 1 and lines.shape[2] >= _LONG_LINES:
-        lines = _WideProduct.apply(lines, matrix)
     else:
-        lines = torch.bmm(matrix.contiguous().expand(lines.shape[0], -1, -1), lines)
+        lines = bmm(matrix.contiguous().expand(lines.shape[0], -1, -1), lines)
     return lines.reshape(*x.shape[:dim], matrix.shape[0], *x.shape[dim + 1 :])
-
-
-class _WideProduct(torch.autograd.Function):
-    """A constant matrix times ``(1, rows, many columns)``."""
-
-    @staticmethod
-    def forward(ctx: Any, lines: Tensor, matrix: Tensor) -> Tensor:
-        ctx.matrix = matrix
-        return onednn_linear(matrix.contiguous()[None], lines[0].contiguous().T)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return _by_matrix(grad, 1, ctx.matrix.T), None
 
 
 def _by_fft(x: Tensor, dim: int, period: int) -> Tensor:

@@ -11,7 +11,7 @@ from e3nn.o3 import Irrep
 from torch import Tensor
 
 from . import _stencils
-from ._hartley import Axis, hartley_axis
+from ._hartley import Axis, hartley_axis, slots
 from ._mixing import Buckets
 from ._modes import below, frequencies, snap, wavenumbers, wavevectors
 from ._orbits import OrbitPartition
@@ -66,15 +66,16 @@ def _build(design: Design, shape: tuple[int, ...], spacing: float) -> Plan:
     radius = wavenumbers(k)
     kept = below(radius, design.modes).nonzero()[:, 0]
     k, radius = k[kept], radius[kept]
+    transforms = [hartley_axis(shape[i], period[i], f, i > 0) for i, f in enumerate(axes)]
 
     radial, degrees = design.radial, {l for _, l, _ in design.paths}
     if isinstance(radial, OrbitPartition):
         used, orbit = radial.locate(k, spacing).unique(return_inverse=True)
-        layout = _Layout(axes, kept, orbit, design.groups)
+        layout = _Layout(transforms, kept, orbit, design.groups)
         tables = dict.fromkeys(degrees, used[layout.order])
     else:
         used, orbit = snap(radius).unique(return_inverse=True)
-        layout = _Layout(axes, kept, orbit, design.groups)
+        layout = _Layout(transforms, kept, orbit, design.groups)
         radii = torch.zeros_like(used).scatter_reduce(0, orbit, radius, "amax")[layout.order]
         tables = {l: radial(radii, l).double() for l in degrees}
 
@@ -90,14 +91,13 @@ def _build(design: Design, shape: tuple[int, ...], spacing: float) -> Plan:
     for source, l, target in set(design.paths) - set(gathers):
         stencil = _stencils.harmonic(Irrep(source), l, Irrep(target), k, layout.signless)
         gathers[source, l, target] = layout.matrix(stencil)
-    transforms = [hartley_axis(*axis) for axis in zip(shape, period, axes, strict=True)]
     return Plan(transforms, layout.buckets, tables, gathers, scatters)
 
 
 class _Layout:
     """Where each kept mode lies in the spectrum, and where it goes in the buckets."""
 
-    def __init__(self, axes: list[Tensor], kept: Tensor, orbit: Tensor, groups: int) -> None:
+    def __init__(self, axes: list[Axis], kept: Tensor, orbit: Tensor, groups: int) -> None:
         sizes, self.order = orbit.bincount().sort(stable=True)
         classes = (sizes.clamp(min=8).log() / math.log(_BUCKET_RATIO)).ceil()
         counts = classes.unique_consecutive(return_counts=True)[1]
@@ -111,13 +111,13 @@ class _Layout:
         self.group = torch.arange(groups)[:, None]
         self.slot = first[:, None, None] + padded[place, None, None] * self.group
 
-        cells = torch.arange(math.prod(map(len, axes))).view([len(axis) for axis in axes])
-        images = [cells]
+        cells = torch.arange(math.prod(map(slots, axes))).view([slots(axis) for axis in axes])
+        images = [cells[tuple(slice(len(axis.kept)) for axis in axes)]]
         for dim in range(len(axes)):
             images += [image.flip(dim).roll(1, dim) for image in images]
         self.images = torch.stack(images, -1).flatten(0, -2)[kept]
         bits = 2 ** torch.arange(len(axes))
-        self.signless = ((self.images[:, bits] == kept[:, None]) * bits).sum(1)
+        self.signless = ((self.images[:, bits] == self.images[:, :1]) * bits).sum(1)
         self.shape = int(padded.sum()) * groups, cells.numel() * groups
 
     def matrix(self, stencil: _stencils.Stencil) -> Sparse:
