@@ -44,15 +44,29 @@ class Pairs(NamedTuple):
         """List the entries of a matrix of this ``shape``. ``rows`` must be ascending."""
         if not torch.compiler.is_compiling():
             _check_entries(rows, columns, shape)
-        rows, columns = rows.int(), columns.int()
-        order = columns.argsort(stable=True).int()
-        starts = _starts(rows, shape[0]), _starts(columns, shape[1])
-        return cls(rows, columns, *starts, order, rows.index_select(0, order))
+        rows = rows.int()
+        return index_pairs(rows, columns.int(), _starts(rows, shape[0]), shape[1])
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and of columns."""
         return self.row_starts.size(0) - 1, self.column_starts.size(0) - 1
+
+
+def index_pairs(rows: Tensor, columns: Tensor, row_starts: Tensor, width: int) -> Pairs:
+    """Complete an int32 listing by row, which is taken on trust, with the listing by column."""
+    narrow = not torch.compiler.is_compiling() and width <= 2**15  # halves a radix sort's passes
+    order = (columns.short() if narrow else columns).argsort(stable=True).int()
+    column_starts = _starts(columns, width)
+    return Pairs(rows, columns, row_starts, column_starts, order, rows.index_select(0, order))
+
+
+def equal_rows(columns: Tensor, width: int) -> Pairs:
+    """The pairs of a matrix whose rows each have their entries at a row of ``columns``."""
+    count, each = columns.shape
+    rows = torch.arange(count + 1, dtype=torch.int32, device=columns.device)
+    listed = rows[:-1, None].expand(-1, each).flatten()
+    return index_pairs(listed, columns.flatten(), each * rows, width)
 
 
 def sparse_product(
@@ -94,6 +108,8 @@ def sparse_product(
 
 
 def _product(weights: Tensor | None, values: Tensor, pairs: Pairs, transpose: bool) -> Tensor:
+    if all(x is None or (is_plain_eager(x) and not x.requires_grad) for x in (weights, values)):
+        return _Product.forward(weights, values, pairs, transpose)  # apply can take as long again
     function = _Product if torch.compiler.is_compiling() else _EagerProduct
     return function.apply(weights, values, pairs, transpose)
 
@@ -211,7 +227,10 @@ def _spend_beta_warning() -> None:
 
 def _starts(index: Tensor, count: int) -> Tensor:
     """For each of 0 to ``count``, how many of ``index`` lie below it."""
-    sizes = index.new_zeros(count).index_add_(0, index, index.new_ones(1).expand_as(index))
+    if index.is_cpu and is_plain_eager(index):  # elsewhere its unknown length would stall
+        sizes = index.bincount(minlength=count)
+    else:
+        sizes = index.new_zeros(count).index_add_(0, index, index.new_ones(1).expand_as(index))
     return pad(sizes.cumsum(0, dtype=index.dtype), (1, 0))
 
 

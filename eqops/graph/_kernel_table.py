@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._sparse import Pairs, sparse_product
+from .._sparse import Pairs, equal_rows, sparse_product
 
 Kernel = Callable[[Tensor, Tensor], Tensor]
 
@@ -146,9 +146,9 @@ def _chebyshev(x: Tensor, count: int, scale: Tensor | None) -> Iterator[Tensor]:
 def _panel_pairs(panel: Tensor, panels: int, order: int) -> Pairs:
     """Join each target to column ``degree * panels + panel`` for every degree, with one sort."""
     count = panel.shape[0]
-    targets = torch.arange(count + 1, dtype=torch.int32, device=panel.device)
     degrees = torch.arange(order, dtype=torch.int32, device=panel.device)
-    one = Pairs.from_sorted(targets[:-1], panel, (count, panels))
+    one = equal_rows(panel[:, None], panels)
+    targets = one.row_starts
     column_starts = (degrees[:, None] * count + one.column_starts[:-1]).flatten()
     return Pairs(
         rows=targets[:-1, None].expand(-1, order).flatten(),

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._checks import check_points, check_weights, shape_index
-from .._sparse import Pairs
+from .._sparse import Pairs, index_pairs
 from ._lattice import Lattice
 
 PAIRS_PER_PIECE = 2**18
@@ -173,7 +173,8 @@ class _Search:
         columns = self.slots.flatten().index_select(0, per_pair(first_node) + along)
         height = per_pair((first - z).to(self.dtype)) + along
         squares = torch.addcmul(per_pair(off_line.to(self.dtype)), height, height)
-        pairs = Pairs.from_sorted(run // len(i), columns, (len(pos), self.columns))
+        row_starts = torch.cat([starts[:: len(i)], ends[-1:]])
+        pairs = index_pairs(run // len(i), columns, row_starts, self.columns)
         return Piece(pairs, _root(squares, 1.0) * lattice.spacing)
 
     def _check_covered(self, pos: Tensor, neighbours: Tensor) -> None:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..bases import pose
 from ._lattice import Lattice
-from ._spline import SplineStencil, spline_stencil
+from ._spline import SplineStencil, turned_stencil
 
 _MOST_CELLS = 128  # across a shape; a longer one gets larger cells
 _REACH = 1.0  # how far the lattice follows outlying points, in sizes of the shape
@@ -77,7 +77,6 @@ class PosedLattice:
 
     def stencil(self, offsets: Tensor) -> SplineStencil:
         """The stencil of such offsets. Its gradients are per cell, in the user's coordinates."""
-        place = (offsets.double() @ self.axes.T).clamp(*self._limits) * self._cells - self._middle
-        stencil = spline_stencil(place, self.lattice, dtype=offsets.dtype)
-        with torch.autocast(offsets.device.type, enabled=False):
-            return stencil._replace(slopes=self.axes.T.to(offsets.dtype) @ stencil.slopes)
+        local = (self.axes @ offsets.double().T).T  # axis by axis in memory, which is quicker
+        place = local.clamp(*self._limits) * self._cells - self._middle
+        return turned_stencil(place, self.lattice, self.axes.to(offsets.dtype))

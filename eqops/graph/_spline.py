@@ -1,16 +1,24 @@
 """Quadratic B-spline transfer between points and a lattice."""
 
+from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from .._batched import bmm
 from .._checks import check_points, shape_index
-from .._sparse import Pairs, sparse_product
+from .._sparse import Pairs, equal_rows, sparse_product
 from ._lattice import Lattice
 
 # The weights of the three nearest nodes, as polynomials in the offset from the middle one.
-_POLYNOMIALS = [[0.125, 0.75, 0.125], [-0.5, 0.0, 0.5], [0.5, -1.0, 0.5]]
+_VALUE = np.array([[0.125, 0.75, 0.125], [-0.5, 0.0, 0.5], [0.5, -1.0, 0.5]])
+_SLOPE = np.diag([1, 2], 1) @ _VALUE
+# From the 27 monomials of a point's offsets to its 27 weights, then to their slopes on each axis.
+_TABLES = np.stack(
+    [reduce(np.kron, [_SLOPE if i == axis else _VALUE for i in range(3)]) for axis in range(-1, 3)]
+)
 
 
 class SplineStencil(NamedTuple):
@@ -69,32 +77,42 @@ def spline_stencil(
     >>> stencil.read(field), stencil.gradient(field)
     (tensor([0.5000]), tensor([[1., 2., 3.]]))
     """
+    axes = torch.eye(3, dtype=dtype or pos.dtype, device=pos.device)
+    return turned_stencil(pos, lattice, axes, batch)
+
+
+def turned_stencil(
+    pos: Tensor, lattice: Lattice, axes: Tensor, batch: Tensor | None = None
+) -> SplineStencil:
+    """The same in the dtype of ``axes``, with slopes in the frame where they are the lattice's."""
     check_points(pos)
     owner, shapes = shape_index(batch, pos)
-    place = lattice.coordinates(pos)
+    place = lattice.coordinates(pos).T.contiguous()
     nearest = place.detach().round()
-    outside = ((nearest < 1) | (nearest > nearest.new_tensor(lattice.shape) - 2)).any(1)
-    if outside.any():
-        raise ValueError(
-            f"The lattice does not cover {int(outside.sum())} points, the first at "
-            f"{pos[outside][0].tolist()}. Points must lie over half a cell inside its half-widths "
-            f"{lattice.half_widths}: centre them, or enlarge the lattice."
-        )
-    offsets = (place - nearest).to(dtype or pos.dtype)
-    steps = torch.cartesian_prod(*[torch.arange(3, device=pos.device)] * 3).T
-    polynomials = offsets.new_tensor(_POLYNOMIALS)
+    _check_covered(pos, nearest, lattice)
 
-    values, slopes = [], []
-    for t, step in zip(offsets.split(1, 1), steps, strict=True):
-        constant, linear, square = polynomials[:, step]
-        values.append(constant.addcmul(t, linear.addcmul(t, square)))
-        slopes.append((linear / lattice.spacing).addcmul(t, 2 * square / lattice.spacing))
-    x, y, z = values
-    xy = x * y
-    gradient = torch.stack([slopes[0] * y * z, x * slopes[1] * z, xy * slopes[2]])
+    t = (place - nearest).to(axes.dtype)
+    with torch.autocast(pos.device.type, enabled=False):
+        x, y, z = torch.stack([torch.ones_like(t), t, t * t], 1)
+        monomials = ((x[:, None] * y).flatten(0, 1)[:, None] * z).flatten(0, 1)
+        value, slopes = axes.new_tensor(_TABLES).split([1, 3])
+        tables = torch.cat([value, torch.tensordot(axes.T / lattice.spacing, slopes, 1)])
+        values = bmm(monomials.T.contiguous().expand(4, -1, -1), tables).flatten(1)
 
-    middle = lattice.number(*nearest.long().unbind(1)) + owner * lattice.count
-    columns = middle.int()[:, None] + lattice.number(*(steps - 1)).int()
-    rows = torch.arange(len(pos), dtype=torch.int32, device=pos.device)[:, None].expand(-1, 27)
-    pairs = Pairs.from_sorted(rows.flatten(), columns.flatten(), (len(pos), shapes * lattice.count))
-    return SplineStencil(pairs, (xy * z).flatten(), gradient.flatten(1))
+    middle = (lattice.number(*nearest.long()) + owner * lattice.count).int()
+    steps = torch.arange(-1, 2, dtype=torch.int32, device=pos.device)
+    around = lattice.number(steps[:, None, None], steps[:, None], steps).flatten()
+    pairs = equal_rows(middle[:, None] + around, shapes * lattice.count)
+    return SplineStencil(pairs, values[0], values[1:])
+
+
+def _check_covered(pos: Tensor, nearest: Tensor, lattice: Lattice) -> None:
+    last = nearest.new_tensor(lattice.shape) - 2
+    if nearest.min() >= 1 and (nearest.amax(1) <= last).all():
+        return
+    outside = ((nearest.T < 1) | (last < nearest.T)).any(1)
+    raise ValueError(
+        f"The lattice does not cover {int(outside.sum())} points, the first at "
+        f"{pos[outside][0].tolist()}. Points must lie over half a cell inside its half-widths "
+        f"{lattice.half_widths}: centre them, or enlarge the lattice."
+    )
