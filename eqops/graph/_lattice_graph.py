@@ -204,10 +204,10 @@ def _windows(
 def _nodes_near(
     pos: Sequence[Tensor], batch: Sequence[Tensor], shapes: int, lattice: Lattice, radius: float
 ) -> tuple[Tensor, Tensor]:
-    near = pos[0].new_zeros(shapes, lattice.count, dtype=torch.bool)
+    near = pos[0].new_zeros(shapes * lattice.count, dtype=torch.bool)
     for points, shape in zip(pos, batch, strict=True):
         _, corner, _, widths = _windows(points, lattice, radius)
-        near[shape, lattice.number(*corner.long().T)] = True
+        near.scatter_(0, shape * lattice.count + lattice.number(*corner.long().T), True)
     near = near.view(shapes, *lattice.shape)
     for axis, width in enumerate(widths, 1):
         for _ in range(width - 1):

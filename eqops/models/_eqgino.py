@@ -8,6 +8,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._batches import condition_rows
+from .._dense import join
 from .._recompute import recomputed
 from ..bases import LocalFrameHead, PublishedFrame, smooth_cutoff
 from ..graph import DistanceKernel, GridToPoints, Lattice, LatticeGraph, PointsToGrid
@@ -18,6 +19,7 @@ from ._eqgino_reference import plain_keys, reference_settings, translate
 
 _FIELD_VALUES = 2**21  # a CPU is twice as fast on a batch cut into fields of about this size
 _KEPT_VALUES = 2**23  # the backward pass recomputes the blocks for the fields past this many
+_HEAD_ROWS = 2**17  # points whose frames stay in a CPU's cache
 
 
 class EqGINO(nn.Module):
@@ -138,7 +140,11 @@ class EqGINO(nn.Module):
         v = self._lift(u, c, sources)
         v = self._process(v, targets.nodes)
         p = self.decoder.from_nodes(targets, v, then=self.projection)
-        return p if self.head is None or frame is None else self.head(p, *frame)
+        if self.head is None or frame is None:
+            return p
+        if torch.compiler.is_compiling() or not p.is_cpu:
+            return self.head(p, *frame)
+        return join(list(map(self.head, *(x.split(_HEAD_ROWS) for x in (p, *frame)))))
 
     def prepare(
         self,

@@ -52,21 +52,22 @@ def centre_clouds(
             f"Shape {int(totals.argmin())} has no points, or none with a weight. Number the shapes "
             "0, 1, 2, ... without gaps, and give each some positive weights."
         )
-    mass = mass / totals[batch]
+    mass = mass / _per_point(totals, batch)
     centres = exact.new_zeros(3, shapes).index_add(1, batch, exact.T * mass).T
-    offsets = exact - centres.index_select(0, batch)
+    offsets = exact - _per_point(centres, batch)
     squares = totals.new_zeros(shapes).scatter_reduce(0, batch, offsets.square().sum(1), "amax")
     _check_extent(squares.sqrt(), centres, pos.dtype)
     scales = (squares.sqrt() + 1e-8 if rescale else torch.ones_like(squares))[:, None]
     points = Cloud(
-        offsets / scales.index_select(0, batch), batch, None if weights is None else mass, shapes
+        offsets / _per_point(scales, batch), batch, None if weights is None else mass, shapes
     )
     check_query_batch(query, query_batch)
     if query is None:
         return points, None
 
     owner = query_index(query, query_batch, shapes)
-    return points, Cloud((query.double() - centres[owner]) / scales[owner], owner, None, shapes)
+    offsets = query.double() - _per_point(centres, owner)
+    return points, Cloud(offsets / _per_point(scales, owner), owner, None, shapes)
 
 
 def connect(
@@ -109,6 +110,11 @@ def frame_fields(
     if not full[:, 0].any(1).all():
         raise ValueError("A shape's first direction is zero, which fixes no frame. Pass its axis.")
     return full[:, 0].to(dtype).index_select(0, cloud.batch), cloud.pos.to(dtype)
+
+
+def _per_point(rows: Tensor, batch: Tensor) -> Tensor:
+    """The row of each point's shape, left to broadcast if there is one shape."""
+    return rows if len(rows) == 1 else rows.index_select(0, batch)
 
 
 def _check_extent(sizes: Tensor, centres: Tensor, dtype: torch.dtype) -> None:

@@ -11,11 +11,10 @@ from .._batches import condition_rows
 from .._checks import check_finite, check_rows, check_width
 from ..graph import Deflection, LatticeBlock, ShapeDescriptor, Sites
 from ..nn import Embedding, Geometric, Polynomial, Sequential, VectorPerceptron, irrep_columns
-from ._steerable_geometry import PIECE, Cloud, Shape, SteerableGeometry, survey_shapes
+from ._steerable_geometry import MOST_KEPT, PIECE, Cloud, Shape, SteerableGeometry, survey_shapes
 from ._steerable_settings import MOST_RESOLUTION, gaussian_widths, settings_for
 
 _PREPARED_WHOLE = 2**17  # prepared clouds up to this size are one piece, so share a compiled graph
-_MOST_STATES = 5_000_000 // PIECE  # pieces kept between sweeps, which take about 3 GB
 
 
 class SteerableGINO(nn.Module):
@@ -255,7 +254,7 @@ class SteerableGINO(nn.Module):
             for i, (sites, values) in enumerate(shape.sources.pieces(features)):
                 x = advance(states.pop(i, None), sites, values)
                 spread = spread + block.spread(x, sites)
-                if i < _MOST_STATES or torch.is_grad_enabled():
+                if i < MOST_KEPT // PIECE or torch.is_grad_enabled():
                     states[i] = x
             averages.append(block.average(spread, shape.survey.density))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -21,7 +22,10 @@ from ..graph import (
 )
 
 PIECE = 2**13  # points whose features stay in a CPU's cache
-_MOST_KEPT = 2**18  # stencils take 1 kB a point, so a larger cloud's are made anew for each sweep
+# Without gradients, the features of this many points are kept between sweeps, in about 2.3 GB.
+# What they leave over goes to stencils, which take twice the room and are quicker to make again.
+MOST_KEPT = 5_000_000
+_ALWAYS_KEPT = 2**18  # a cloud up to this size keeps its stencils in any batch, and so can compile
 
 
 class Cloud(NamedTuple):
@@ -60,11 +64,12 @@ class SteerableGeometry(NamedTuple):
 
 @dataclass(frozen=True)
 class _Stencils:
+    kept: tuple[SplineStencil, ...]
     posed: PosedLattice
-    pieces: tuple[Tensor, ...]
+    others: tuple[Tensor, ...]
 
     def __iter__(self) -> Iterator[SplineStencil]:
-        return map(self.posed.stencil, self.pieces)
+        return chain(self.kept, map(self.posed.stencil, self.others))
 
 
 def survey_shapes(
@@ -90,12 +95,17 @@ def survey_shapes(
     directions = _unit_directions(directions, len(members), descriptor.directions.num_irreps, pos)
     check_query_batch(query, query_batch)
     owners = batch if query is None else query_index(query, query_batch, len(members))
+    total = len(pos) + (0 if query is None else len(query))
+    share = max(0, (MOST_KEPT - total) / (2 * total))  # of the stencils, that there is room for
 
     def cloud(posed: PosedLattice, points: Tensor, normals: Tensor, mass: Tensor) -> Cloud:
         offsets = posed.offsets(points).to(dtype)
-        stencils = _Stencils(posed, offsets.split(whole if len(points) <= whole else PIECE))
-        kept = len(points) <= _MOST_KEPT or torch.is_grad_enabled()
-        return Cloud(tuple(stencils) if kept else stencils, offsets, normals, mass[:, None])
+        pieces = offsets.split(whole if len(points) <= whole else PIECE)
+        keep_all = len(points) <= _ALWAYS_KEPT or torch.is_grad_enabled()
+        count = len(pieces) if keep_all else int(len(pieces) * share)
+        kept, others = tuple(map(posed.stencil, pieces[:count])), pieces[count:]
+        stencils = _Stencils(kept, posed, others) if others else kept
+        return Cloud(stencils, offsets, normals, mass[:, None])
 
     shapes: list[Shape | None] = []
     for number, (rows, axes) in enumerate(zip(members, directions, strict=True)):

@@ -99,8 +99,8 @@ class VectorPerceptron(nn.Module):
         """The same map, without changes of layout."""
         a, b = linear(x.vectors.flatten(0, 1), self.factors).unflatten(0, (-1, 3)).chunk(2, -1)
         dots = _LARGEST_DOT * torch.tanh((a * b).sum(1) / _LARGEST_DOT)
-        hidden = linear(torch.cat([x.scalars, dots], 1), self.inner, self.inner_bias)
-        out = linear(nn.functional.gelu(hidden), self.outer, self.outer_bias)
+        hidden = linear(torch.cat([x.scalars, dots], 1), self.inner, self.inner_bias, gelu=True)
+        out = linear(hidden, self.outer, self.outer_bias)
         scalars, g, h = out.split(self._outputs, 1)
         vectors = (a * g[:, None]).addcmul(b, h[:, None]) if self._outputs[1] else a[..., :0]
         return Geometric(scalars, vectors)

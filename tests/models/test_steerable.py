@@ -7,7 +7,7 @@ from hypothesis import given
 from torch.testing import assert_close
 
 from eqops.groups import random_orthogonal, transform_features
-from eqops.models import SteerableGINO, _steerable_geometry
+from eqops.models import SteerableGINO, _steerable, _steerable_geometry
 from eqops.testing import Features, Points, Scalars, Vectors, check_equivariance, strategies
 
 TINY = {"resolution": 3.0, "width": 12, "depth": 2, "channels": 2}
@@ -165,13 +165,15 @@ def test_far_queries_and_unused_points_change_nothing_else():
     assert_close(model(**longer)[:40], y, **EXACT)
 
 
-def test_pieces_give_the_values_of_the_whole(monkeypatch):
+@pytest.mark.parametrize("room", [0, 64, 220, 450])  # for no states, then for some stencils too
+def test_pieces_give_the_values_of_the_whole(monkeypatch, room):
     model, inputs = tiny(), case(100)
     query = inputs["pos"] + 0.1
     expected = model(**inputs), model(**inputs, query=query)
-    monkeypatch.setattr("eqops.models._steerable._MOST_STATES", 2)
-    monkeypatch.setattr("eqops.models._steerable.PIECE", 32)
-    monkeypatch.setattr(_steerable_geometry, "_MOST_KEPT", 0)
+    for module in (_steerable, _steerable_geometry):
+        monkeypatch.setattr(module, "MOST_KEPT", room)
+        monkeypatch.setattr(module, "PIECE", 32)
+    monkeypatch.setattr(_steerable_geometry, "_ALWAYS_KEPT", 0)
     with torch.no_grad():
         assert_close((model(**inputs), model(**inputs, query=query)), expected, **EXACT)
 
