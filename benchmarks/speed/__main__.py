@@ -20,8 +20,8 @@ def main() -> None:
     parser.add_argument("--device", type=torch.device, default="cpu")
     args = parser.parse_args()
 
-    print("| Work | Size | Time | Peak memory | Peer | Its time | Speed-up |")
-    print("|---|---|--:|--:|---|--:|--:|")
+    print("| Work | Size | Time | First call | Peak memory | Peer | Its time | Speed-up |")
+    print("|---|---|--:|--:|--:|---|--:|--:|")
     for area in args.areas:
         for case in import_module(f".{area}", __package__).cases():
             if (case.slow and not args.slow) or not re.search(
@@ -29,7 +29,8 @@ def main() -> None:
             ):
                 continue
             ours = measure(case.ours, args.device)
-            row = [case.name, case.size, _duration(ours.seconds), f"{ours.peak_bytes / 1e9:.2f} GB"]
+            row = [case.name, case.size, _duration(ours.seconds), _duration(ours.first_seconds)]
+            row.append(f"{ours.peak_bytes / 1e9:.2f} GB")
             if case.peer is None:
                 row += [""] * 3
             else:

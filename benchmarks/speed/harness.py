@@ -11,6 +11,8 @@ from pathlib import Path
 
 import torch
 
+from eqops import _memory
+
 Setup = Callable[[torch.device], Callable[[], object]]
 
 
@@ -33,24 +35,26 @@ class Case:
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    first_seconds: float
     peak_bytes: int
 
 
 def measure(setup: Setup, device: torch.device, budget: float = 1.0) -> Cost:
     """The median time of a call, and the peak memory of the process (on CUDA, of its tensors).
 
-    Calls that take under two seconds are warmed up, then repeated at least three times and until
-    ``budget`` seconds have passed. Longer ones are timed once.
+    The first call is reported apart. It is repeated until ``budget`` seconds have passed, and at
+    least three times, or once if it takes over ten seconds. Past two minutes it stands alone.
     """
     torch.manual_seed(0)
+    _memory._reused = 0  # so that no row gains from what an earlier one asked of the allocator
+    _memory.reuse_freed_memory()
     call = setup(device)
     _reset_peak(device)
-    times = [_time(call, device)]
-    if times[0] < 2:
-        times = []
-        while len(times) < 3 or sum(times) < budget:
-            times.append(_time(call, device))
-    return Cost(statistics.median(times), _peak(device))
+    first, times = _time(call, device), []
+    repeats = 3 if first < 10 else 1
+    while first < 120 and (len(times) < repeats or sum(times) < budget):
+        times.append(_time(call, device))
+    return Cost(statistics.median(times or [first]), first, _peak(device))
 
 
 def _time(call: Callable[[], object], device: torch.device) -> float:

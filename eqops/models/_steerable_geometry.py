@@ -21,7 +21,7 @@ from ..graph import (
     interpolation,
 )
 
-PIECE = 2**13  # points whose features stay in a CPU's cache
+PIECE = 2**14  # points whose features stay in a CPU's cache
 # Without gradients, the features of this many points are kept between sweeps, in about 2.3 GB.
 # What they leave over goes to stencils, which take twice the room and are quicker to make again.
 MOST_KEPT = 5_000_000
