@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ._batched import bmm
 from ._eager import has_onednn, is_plain_eager
+from ._matmul import matmul
 from ._memory import reuse_freed_memory
 
 _BLOCK_VALUES = 2**21  # a block this large stays in cache from one layer to the next
@@ -17,13 +17,23 @@ _ROUND_ROWS = 1024  # oneDNN generates code for each new shape, so it gets only 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool = False) -> Tensor:
     """``F.linear``, then perhaps a GELU; through oneDNN where that can be twice as fast."""
+    if x.ndim > 2 and has_onednn(x) and x.is_contiguous():
+        return linear(x.flatten(0, -2), weight, bias, gelu=gelu).unflatten(0, x.shape[:-1])
     if not _suits_onednn(x, weight):
         y = F.linear(x, weight, bias)
+    elif x.stride(1) != 1:  # oneDNN's linear layer would transpose it
+        y = matmul(x, weight.T) if bias is None else matmul(x, weight.T).add_(bias)
     elif torch.is_grad_enabled():
         y = _Linear.apply(x, weight, bias)
     else:
         return _by_onednn(x, weight.contiguous(), bias, gelu)
     return gelu_of_fresh(y) if gelu else y
+
+
+def linear_of_columns(weight: Tensor, x: Tensor) -> Tensor:
+    """``weight @ x``, for points that are the columns of ``x``, or of each matrix in a batch."""
+    weight = weight.expand(*x.shape[:-2], -1, -1)
+    return matmul(weight, x) if has_onednn(x) and x.shape[-1] % _ROUND_ROWS == 0 else weight @ x
 
 
 def gelu_of_fresh(x: Tensor) -> Tensor:
@@ -88,4 +98,4 @@ class _Linear(torch.autograd.Function):
 
 def _outer_sum(a: Tensor, b: Tensor) -> Tensor:
     """``a.T @ b``, in strips of rows: one product with so small a result is poorly threaded."""
-    return bmm(a.unflatten(0, (8, -1)).mT, b.unflatten(0, (8, -1))).sum(0)
+    return matmul(a.unflatten(0, (8, -1)).mT, b.unflatten(0, (8, -1))).sum(0)

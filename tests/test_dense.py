@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from eqops._dense import join, linear, row_blocks
+from eqops._dense import join, linear, linear_of_columns, row_blocks
 
 
 def derivatives(function, x, weight, bias):
@@ -13,14 +13,31 @@ def derivatives(function, x, weight, bias):
     return y, *first, *torch.autograd.grad(slope.square().sum(), inputs)
 
 
+LAYOUTS = {
+    "rows": lambda: torch.randn(4096, 16),
+    "columns": lambda: torch.randn(16, 4096).T,
+    "field": lambda: torch.randn(1, 16, 16, 16, 16),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("outputs", [16, 64])
-def test_linear_equals_pytorch_to_second_order(outputs):
-    inputs = torch.randn(1024, 16), torch.randn(outputs, 16) / 4, torch.randn(outputs)
+def test_linear_equals_pytorch_to_second_order(outputs, layout):
+    inputs = LAYOUTS[layout](), torch.randn(outputs, 16) / 4, torch.randn(outputs)
     ours = derivatives(lambda *args: linear(*args, gelu=True), *inputs)
     exact = derivatives(lambda *args: F.gelu(F.linear(*args)), *inputs)
     with torch.no_grad():
         fused = linear(*inputs, gelu=True)
     for a, b in zip([fused, *ours], [exact[0], *exact], strict=True):
+        assert (a - b).norm() < 1e-5 * b.norm()
+
+
+@pytest.mark.parametrize("shape", [(32, 4096), (3, 32, 4096), (32, 1000)])
+def test_points_may_be_columns(shape):
+    inputs = torch.randn(shape), torch.randn(40, 32) / 6, torch.randn(40, 1)
+    ours = derivatives(lambda x, w, b: linear_of_columns(w, x) + b, *inputs)
+    exact = derivatives(lambda x, w, b: w @ x + b, *inputs)
+    for a, b in zip(ours, exact, strict=True):
         assert (a - b).norm() < 1e-5 * b.norm()
 
 

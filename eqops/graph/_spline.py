@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._batched import bmm
 from .._checks import check_points, shape_index
+from .._dense import linear
 from .._sparse import Pairs, equal_rows, sparse_product
 from ._lattice import Lattice
 
@@ -94,16 +94,16 @@ def turned_stencil(
     t = (place - nearest).to(axes.dtype)
     with torch.autocast(pos.device.type, enabled=False):
         x, y, z = torch.stack([torch.ones_like(t), t, t * t], 1)
-        monomials = ((x[:, None] * y).flatten(0, 1)[:, None] * z).flatten(0, 1)
-        value, slopes = axes.new_tensor(_TABLES).split([1, 3])
-        tables = torch.cat([value, torch.tensordot(axes.T / lattice.spacing, slopes, 1)])
-        values = bmm(monomials.T.contiguous().expand(4, -1, -1), tables).flatten(1)
+        monomials = ((x[:, None] * y).flatten(0, 1)[:, None] * z).flatten(0, 1).T.contiguous()
+        tables = axes.new_tensor(_TABLES).mT
+        turned = torch.tensordot(axes.T / lattice.spacing, tables[1:], 1)
+        weights, *slopes = (linear(monomials, table).flatten() for table in (tables[0], *turned))
 
     middle = (lattice.number(*nearest.long()) + owner * lattice.count).int()
     steps = torch.arange(-1, 2, dtype=torch.int32, device=pos.device)
     around = lattice.number(steps[:, None, None], steps[:, None], steps).flatten()
     pairs = equal_rows(middle[:, None] + around, shapes * lattice.count)
-    return SplineStencil(pairs, values[0], values[1:])
+    return SplineStencil(pairs, weights, torch.stack(slopes))
 
 
 def _check_covered(pos: Tensor, nearest: Tensor, lattice: Lattice) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from .._checks import check_width
 from .._constant import Constant
-from .._dense import join, row_blocks
+from .._dense import join, linear_of_columns, row_blocks
 from ._linear import Linear
 
 
@@ -76,12 +76,12 @@ class Quadratic(nn.Module):
     def _products(self, matrices: tuple[Tensor, ...], x: Tensor) -> Tensor:
         """``x`` above its products. Points are columns, so each product runs along whole rows."""
         factors = [
-            (matrix @ x).unflatten(0, shape).unbind()
+            linear_of_columns(matrix, x).unflatten(0, shape).unbind()
             for matrix, shape in zip(matrices, self._shapes, strict=True)
         ]
         rows = [x]
         for (i, j, dims), coupling in zip(self._pairs, self.couplings, strict=True):
             outer = (factors[i][0][:, :, None] * factors[j][1][:, None]).flatten(1, 2)
-            coupled = coupling.value[None] @ outer
+            coupled = linear_of_columns(coupling.value, outer)
             rows += [part.flatten(0, 1) for part in coupled.split(dims, 1)]
         return torch.cat(rows)

@@ -12,12 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .._batched import bmm
+from ._axis import MOST_MATRIX_MODES, along_axis
 from ._modes import at_least_single
 
-_MOST_MATRIX_MODES = 192  # beyond this an FFT is faster
 _MANY_CHANNELS = 32
-_FEWEST_COLUMNS = 8  # below this a batch of products is slower than transposing
 
 
 class Axis(NamedTuple):
@@ -36,7 +34,7 @@ def slots(axis: Axis) -> int:
 
 def hartley_axis(size: int, period: int, frequencies: Tensor, inner: bool) -> Axis:
     """Prepare the transform of one axis, in float64. Every axis but the first is ``inner``."""
-    if len(frequencies) > _MOST_MATRIX_MODES:
+    if len(frequencies) > MOST_MATRIX_MODES:
         return Axis(size, period, frequencies % period, None)
     angle = (frequencies[:, None] * torch.arange(size) % period).double() * (2 * math.pi / period)
     # Lines a power of two apart evict each other from the cache, which halves the speed.
@@ -52,7 +50,7 @@ def analyse(x: Tensor, axes: list[Axis]) -> Tensor:
         if axis.matrix is None:
             x = _by_fft(x, dim, axis.period).index_select(dim, axis.kept)
         else:
-            x = _by_matrix(x, dim, axis.matrix)
+            x = along_axis(x, dim, axis.matrix)
     return x.flatten(1, -2)
 
 
@@ -69,7 +67,7 @@ def synthesise(x: Tensor, axes: list[Axis], cells: Sequence[Tensor] | None = Non
             x = _by_fft(zeros.index_add(dim, axis.kept, x), dim, axis.period)
             x = x.movedim(dim, 0)[: axis.size][wanted].movedim(0, dim)
         else:
-            x = _by_matrix(x, dim, axis.matrix.T[wanted])
+            x = along_axis(x, dim, axis.matrix.T[wanted])
     return x.contiguous()
 
 
@@ -80,15 +78,6 @@ def _synthesis_order(x: Tensor, axes: list[Axis]) -> list[int]:
     """
     dims = list(range(1, len(axes) + 1))
     return dims if x.shape[-1] >= _MANY_CHANNELS else dims[::-1]
-
-
-def _by_matrix(x: Tensor, dim: int, matrix: Tensor) -> Tensor:
-    lines = x.flatten(dim + 1).flatten(0, dim - 1)
-    if lines.shape[2] < _FEWEST_COLUMNS:
-        lines = (lines.mT.contiguous() @ matrix.T).mT
-    else:
-        lines = bmm(matrix.contiguous().expand(lines.shape[0], -1, -1), lines)
-    return lines.reshape(*x.shape[:dim], matrix.shape[0], *x.shape[dim + 1 :])
 
 
 def _by_fft(x: Tensor, dim: int, period: int) -> Tensor:

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._batched import bmm
 from .._dense import join
 from .._eager import is_plain_eager
+from .._matmul import matmul
 
 Buckets = list[tuple[int, int]]  # the number of orbits in each, and their padded size
 
@@ -80,11 +80,11 @@ def _joined_products(
 ) -> Tensor:
     pairs = list(zip(lefts, rights, strict=True))
     if torch.is_grad_enabled() or not all(map(is_plain_eager, pairs[0])):
-        return join([bmm(*pair).flatten() for pair in pairs], 0).view(shape)
+        return join([matmul(*pair).flatten() for pair in pairs], 0).view(shape)
     out = lefts[0].new_empty(shape)
     parts = out.view(-1).split([a.shape[0] * a.shape[1] * b.shape[2] for a, b in pairs])
     for (a, b), part in zip(pairs, parts, strict=True):
-        bmm(a, b, out=part.view(*a.shape[:2], b.shape[2]))
+        matmul(a, b, out=part.view(*a.shape[:2], b.shape[2]))
     return out
 
 

@@ -8,6 +8,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
+from ._axis import MOST_MATRIX_MODES, along_axis
 from ._modes import at_least_single, check_field, grid_shape
 
 
@@ -46,13 +47,22 @@ class Resample(nn.Module):
         check_field(x, len(self.shape))
         check_width(x, self.irreps_in, "The field")
         y = at_least_single(x)
-        for dim, size in enumerate(self.shape, 1):
+        axes = list(enumerate(self.shape, 1))
+        refining = math.prod(self.shape) > math.prod(x.shape[1:-1])
+        for dim, size in axes[::-1] if refining else axes:  # the slow last axis when it is small
             if y.shape[dim] != size:
-                y = self._resample_lines(y.movedim(dim, -1), size).movedim(-1, dim)
+                y = self._resample_axis(y, dim, size)
         return y.contiguous().to(x.dtype)
 
     def extra_repr(self) -> str:
         return f"{self.irreps_in}, shape={self.shape}"
+
+    def _resample_axis(self, x: Tensor, dim: int, new: int) -> Tensor:
+        if max(x.shape[dim], new) > MOST_MATRIX_MODES:
+            return self._resample_lines(x.movedim(dim, -1), new).movedim(-1, dim)
+        impulses = torch.eye(x.shape[dim], dtype=x.dtype, device=x.device)
+        with torch.autocast(x.device.type, enabled=False):
+            return along_axis(x, dim, self._resample_lines(impulses, new).T)
 
     def _resample_lines(self, x: Tensor, new: int) -> Tensor:
         old = x.shape[-1]

@@ -1,6 +1,6 @@
-"""Batches of matrix products, with a CPU's widest instructions.
+"""Matrix products, with a CPU's widest instructions.
 
-PyTorch gives ``bmm`` to MKL, which leaves AVX-512 unused on AMD's processors, and takes twice as
+PyTorch gives them to MKL, which leaves AVX-512 unused on AMD's processors, and takes twice as
 long as oneDNN there. The one way to oneDNN is to allow it bfloat16 arithmetic, which it takes up
 only on processors with matrix units. So that is allowed for the length of one product, and only
 where the result is seen to keep all the digits of float32.
@@ -18,10 +18,13 @@ _SETTINGS: Any = getattr(torch.backends.mkldnn, "matmul", None)  # new in PyTorc
 _LEAST_PRODUCTS = 2**22  # multiplications that repay the code generated for each new shape
 
 
-def bmm(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
-    """``torch.bmm``. As there, ``out`` is only for calls that need no gradient."""
+def matmul(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+    """The product of two matrices, or of two equal batches. ``out`` is for use without gradients.
+
+    oneDNN generates code for each new shape, so this is for shapes that recur.
+    """
     if not _suits_onednn(a, b):
-        return torch.bmm(a, b, out=out)
+        return torch.matmul(a, b, out=out)
     tracked = torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)
     return _Product.apply(a, b) if tracked else _by_onednn(a, b, out)
 
@@ -30,7 +33,7 @@ def _suits_onednn(a: Tensor, b: Tensor) -> bool:
     return (
         has_onednn(a)
         and has_onednn(b)
-        and a.numel() * b.shape[2] >= _LEAST_PRODUCTS
+        and a.numel() * b.shape[-1] >= _LEAST_PRODUCTS
         and _SETTINGS is not None
         and _SETTINGS.fp32_precision == "none"  # a caller's own choice stands
         and _keeps_float32()
@@ -48,7 +51,7 @@ def _keeps_float32() -> bool:
 def _by_onednn(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
     try:
         _SETTINGS.fp32_precision = "bf16"
-        return torch.bmm(a, b, out=out)
+        return torch.matmul(a, b, out=out)
     finally:
         _SETTINGS.fp32_precision = "none"
 
@@ -58,9 +61,13 @@ class _Product(torch.autograd.Function):
     def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
         for_a, for_b = ctx.needs_input_grad  # each is needed only for the other's gradient
         ctx.save_for_backward(a if for_b else None, b if for_a else None)
+        ctx.by_columns = a.stride(-1) != 1
         return _by_onednn(a, b)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple:
         a, b = ctx.saved_tensors
-        return None if b is None else bmm(grad, b.mT), None if a is None else bmm(a.mT, grad)
+        grad_a = None
+        if b is not None:  # in the layout of a, or whatever made a would have to transpose it
+            grad_a = matmul(b, grad.mT).mT if ctx.by_columns else matmul(grad, b.mT)
+        return grad_a, None if a is None else matmul(a.mT, grad)
