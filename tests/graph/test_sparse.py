@@ -29,6 +29,13 @@ def test_equals_the_dense_product(dtype, tail):
         torch.testing.assert_close(out, torch.einsum("ij,j...->i...", matrix, x))
 
 
+@pytest.mark.parametrize("width", [2**15, 2**15 + 1, 2**16 + 1])
+def test_the_last_column_of_a_wide_matrix_stays_last(width):
+    pairs = Pairs.from_sorted(torch.tensor([0, 1]), torch.tensor([width - 1, 1]), (2, width))
+    out = sparse_product(pairs, None, torch.tensor([2.0, 3.0]), transpose=True)
+    assert (out[1], out[-1], out.sum()) == (3, 2, 5)
+
+
 def test_has_first_and_second_derivatives():
     _, pairs, weights = random_matrix()
     inputs = weights.requires_grad_(), torch.randn(5, 2, dtype=torch.float64, requires_grad=True)

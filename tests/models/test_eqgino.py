@@ -111,6 +111,7 @@ def test_pieces_give_the_same_values_and_gradients(monkeypatch):
     monkeypatch.setitem(_lattice_graph.lattice_graph.__kwdefaults__, "pairs_per_piece", 500)
     monkeypatch.setattr(_eqgino_geometry, "_MOST_PAIRS_AT_ONCE", 500)
     monkeypatch.setattr(_integrals, "_KEPT_VALUES", 0)
+    monkeypatch.setattr(_eqgino, "_HEAD_ROWS", 7)
     torch.testing.assert_close(run(), whole, rtol=1e-10, atol=1e-10)
     geometry = model.prepare(inputs["pos"], directions=inputs["directions"])
     assert len(geometry.sources.pieces) > 1

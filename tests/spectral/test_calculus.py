@@ -111,9 +111,12 @@ def test_refining_loses_nothing(shape):
     assert_equal(Resample("0e", shape)(Resample("0e", (8,) * len(shape))(noise)), noise)
 
 
-def test_coarsening_does_not_alias():
-    wave = torch.cos(torch.arange(16).double() * 2 * torch.pi * 5 / 16).view(1, 16, 1)
-    assert Resample("0e", (8,))(wave).abs().max() < 1e-12
+@pytest.mark.parametrize("size", [16, 400])
+def test_coarsening_keeps_slow_waves_and_does_not_alias(size):
+    def wave(n, cycles):
+        return torch.cos((torch.arange(n).double() + 0.5) * 2 * torch.pi * cycles / n).view(1, n, 1)
+
+    assert_equal(Resample("0e", (8,))(wave(size, 2) + wave(size, 5)), wave(8, 2))
 
 
 @pytest.mark.parametrize("operator", OPERATORS, ids=repr)

@@ -37,7 +37,7 @@ def assert_matches_formula(conv, shape):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("shape", [(8, 8, 8), (7, 6, 4), (6, 5), (9,), (400,)])
+@pytest.mark.parametrize("shape", [(8, 8, 8), (7, 6, 4), (3, 16, 16), (6, 5), (9,), (400,)])
 def test_real_path_equals_the_full_complex_fft(kind, shape):
     orbits = orbit_partition(shape, kind)
     conv = IsotropicSpectralConv("4x0e + 2x1o", "2x1o + 6x0e", radial=orbits, groups=2)
@@ -61,6 +61,7 @@ def test_two_real_convolutions_equal_one_with_complex_weights():
         (("0x0e + 1o + 1o", "0e + 0x2e + 1e"), {"modes": 3}, (5, 5, 2)),
         (("4x0e + 2x1o", "2x1o + 4x2e"), {"groups": 2, "modes": 3}, (6, 6, 6)),
         (("2x0e + 2x1o + 1e", "2x1o + 1e"), {"groups": "depthwise"}, (4, 4, 1)),
+        (("32x0e + 1o", "11x1o"), {}, (2, 16, 16)),  # the spectrum has spare slots
         (("1o", "1o + 1e"), {"radial": orbit_partition(6, "Oh")}, (6, 6, 6)),
         (("0e", "2e"), {"radial": GaussianProfile([0.5, 1]), "spacing": 0.7}, (4, 6, 5)),
     ],
@@ -165,7 +166,7 @@ class TestModule:
         assert torch.autograd.gradgradcheck(call, inputs, fast_mode=True)
 
 
-@pytest.mark.parametrize("shape", [(6, 5, 4), (200, 3)])
+@pytest.mark.parametrize("shape", [(6, 5, 4), (4, 16, 16), (200, 3)])
 def test_cells_select_part_of_the_result(shape):
     conv = IsotropicSpectralConv("0e", "2x0e", ndim=len(shape), padding=0.1)
     x, cells = field(conv, shape), [torch.randperm(n)[: n // 2] for n in shape]
