@@ -98,4 +98,5 @@ class _Linear(torch.autograd.Function):
 
 def _outer_sum(a: Tensor, b: Tensor) -> Tensor:
     """``a.T @ b``, in strips of rows: one product with so small a result is poorly threaded."""
-    return matmul(a.unflatten(0, (8, -1)).mT, b.unflatten(0, (8, -1))).sum(0)
+    a, b = (x.view(8, -1, x.shape[1]) for x in (a, b))  # batched gradients have no unflatten
+    return matmul(a.transpose(1, 2), b).sum(0)

@@ -130,10 +130,10 @@ class _Product(torch.autograd.Function):
             return _by_csr(starts, sources, weights, values)
         return embedding_bag(
             sources,
-            values.detach().contiguous(),
+            _plain(values),
             starts,
             mode="sum",
-            per_sample_weights=None if weights is None else weights.detach().contiguous(),
+            per_sample_weights=None if weights is None else _plain(weights),
             include_last_offset=True,
         )
 
@@ -207,15 +207,20 @@ class _PairDots(torch.autograd.Function):
         return grad_left, _product(grad, left, ctx.pairs, True), None
 
 
+def _plain(x: Tensor) -> Tensor:
+    """``x`` contiguous and untracked. Batched gradients are untracked, and cannot be detached."""
+    return (x.detach() if x.requires_grad else x).contiguous()
+
+
 def _by_csr(starts: Tensor, sources: Tensor, weights: Tensor | None, values: Tensor) -> Tensor:
     """The same sums as ``embedding_bag``, which in float64 uses one thread and no vector code."""
-    weights = values.new_ones(len(sources)) if weights is None else weights.detach().contiguous()
+    weights = values.new_ones(len(sources)) if weights is None else _plain(weights)
     shape = len(starts) - 1, len(values)
     _spend_beta_warning()
     matrix = torch.sparse_csr_tensor(
         starts, sources.contiguous(), weights, shape, check_invariants=False
     )
-    return torch.sparse.mm(matrix, values.detach().contiguous(), "sum")
+    return torch.sparse.mm(matrix, _plain(values), "sum")
 
 
 @cache

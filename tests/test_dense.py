@@ -41,6 +41,16 @@ def test_points_may_be_columns(shape):
         assert (a - b).norm() < 1e-5 * b.norm()
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_batched_gradients_equal_the_loop(layout):
+    weight = torch.randn(64, 16, requires_grad=True)
+    y = linear(LAYOUTS[layout](), weight)
+    grads = torch.randn(2, *y.shape)
+    (both,) = torch.autograd.grad(y, weight, grads, is_grads_batched=True, retain_graph=True)
+    (last,) = torch.autograd.grad(y, weight, grads[1])
+    assert (both[1] - last).norm() < 1e-5 * last.norm()
+
+
 def test_linear_works_under_function_transforms():
     x, weight = torch.randn(1024, 16), torch.randn(16, 16)
     _, tangent = torch.func.jvp(lambda x: linear(x, weight), (x,), (x,))

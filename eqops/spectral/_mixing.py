@@ -80,7 +80,7 @@ def _joined_products(
 ) -> Tensor:
     pairs = list(zip(lefts, rights, strict=True))
     if torch.is_grad_enabled() or not all(map(is_plain_eager, pairs[0])):
-        return join([matmul(*pair).flatten() for pair in pairs], 0).view(shape)
+        return join([matmul(*pair).view(-1) for pair in pairs], 0).view(shape)
     out = lefts[0].new_empty(shape)
     parts = out.view(-1).split([a.shape[0] * a.shape[1] * b.shape[2] for a, b in pairs])
     for (a, b), part in zip(pairs, parts, strict=True):

@@ -162,7 +162,7 @@ class TestModule:
             return torch.func.functional_call(conv, dict(zip(names, weights, strict=True)), (x,))
 
         inputs = field(conv, (4, 3, 2), 1).requires_grad_(), *weights
-        assert torch.autograd.gradcheck(call, inputs, fast_mode=True)
+        assert torch.autograd.gradcheck(call, inputs, fast_mode=True, check_batched_grad=True)
         assert torch.autograd.gradgradcheck(call, inputs, fast_mode=True)
 
 
