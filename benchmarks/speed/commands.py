@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import torch
 
@@ -90,7 +90,7 @@ def _inspect(device, *, side):
 
 
 def _demo(device):
-    return partial(_cold, "demo", "--out", Path(_FOLDER.name, "demo"))
+    return lambda: _cold("demo", "--out", mkdtemp(dir=_FOLDER.name))
 
 
 def cases() -> Iterator[Case]:
