@@ -2,13 +2,13 @@
 
 import argparse
 import pkgutil
-import re
-from importlib import import_module
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import torch
 
 from . import __path__ as folder
-from .harness import measure
+from .harness import print_rows
 
 
 def main() -> None:
@@ -21,26 +21,10 @@ def main() -> None:
     args = parser.parse_args()
 
     print("| Work | Size | Time | First call | Peak memory | Peer | Its time | Speed-up |")
-    print("|---|---|--:|--:|--:|---|--:|--:|")
-    for area in args.areas:
-        for case in import_module(f".{area}", __package__).cases():
-            if (case.slow and not args.slow) or not re.search(
-                args.only, f"{case.name} {case.size}"
-            ):
-                continue
-            ours = measure(case.ours, args.device)
-            row = [case.name, case.size, _duration(ours.seconds), _duration(ours.first_seconds)]
-            row.append(f"{ours.peak_bytes / 1e9:.2f} GB")
-            if case.peer is None:
-                row += [""] * 3
-            else:
-                peer = measure(case.peer, args.device).seconds
-                row += [case.peer_name, _duration(peer), f"{peer / ours.seconds:.3g}x"]
-            print("|", " | ".join(row), "|", flush=True)
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{1e3 * seconds:.3g} ms"
+    print("|---|---|--:|--:|--:|---|--:|--:|", flush=True)
+    for area in args.areas:  # each in a new process, with a new heap and only its own imports
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            process.submit(print_rows, area, args.only, args.slow, args.device).result()
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 import torch
@@ -39,6 +40,22 @@ class Cost:
     peak_bytes: int
 
 
+def print_rows(area: str, only: str, slow: bool, device: torch.device) -> None:
+    """Measure the cases of an area whose name or size holds the pattern ``only``."""
+    for case in import_module(f".{area}", __package__).cases():
+        if (case.slow and not slow) or not re.search(only, f"{case.name} {case.size}"):
+            continue
+        ours = measure(case.ours, device)
+        row = [case.name, case.size, _duration(ours.seconds), _duration(ours.first_seconds)]
+        row.append(f"{ours.peak_bytes / 1e9:.2f} GB")
+        if case.peer is None:
+            row += [""] * 3
+        else:
+            peer = measure(case.peer, device).seconds
+            row += [case.peer_name, _duration(peer), f"{peer / ours.seconds:.3g}x"]
+        print("|", " | ".join(row), "|", flush=True)
+
+
 def measure(setup: Setup, device: torch.device, budget: float = 1.0) -> Cost:
     """The median time of a call, and the peak memory of the process (on CUDA, of its tensors).
 
@@ -46,8 +63,9 @@ def measure(setup: Setup, device: torch.device, budget: float = 1.0) -> Cost:
     least three times, or once if it takes over ten seconds. Past two minutes it stands alone.
     """
     torch.manual_seed(0)
-    _memory._reused = 0  # so that no row gains from what an earlier one asked of the allocator
-    _memory.reuse_freed_memory()
+    if _memory._reused:  # so that no row gains from the large fields of an earlier one
+        _memory._reused = 0
+        _memory.reuse_freed_memory()
     call = setup(device)
     _reset_peak(device)
     first, times = _time(call, device), []
@@ -55,6 +73,10 @@ def measure(setup: Setup, device: torch.device, budget: float = 1.0) -> Cost:
     while first < 120 and (len(times) < repeats or sum(times) < budget):
         times.append(_time(call, device))
     return Cost(statistics.median(times or [first]), first, _peak(device))
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{1e3 * seconds:.3g} ms"
 
 
 def _time(call: Callable[[], object], device: torch.device) -> float:
