@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ._polygons import Polygons, dot, ratio
+from ._polygons import Polygons, dot, joined, ratio
 
 # Every tolerance is a distance or an angle, never a box, so a turned mesh is treated alike.
 _WELD_TO_SHAPE = 1.37e-5
@@ -48,7 +48,7 @@ def find_edges(corners: Sequence[ndarray], labels: ndarray) -> Edges:
             real &= real.sum(0) > 2
             parts.append((start[real], end[real], face[real]))
         first += block.shape[1]
-    start, end, face = map(np.concatenate, zip(*parts, strict=True))
+    start, end, face = map(joined, zip(*parts, strict=True))
     keys = np.minimum(start, end) * np.int64(len(labels))
     keys += np.maximum(start, end)
     alone, pairs = runs(keys)
@@ -56,11 +56,22 @@ def find_edges(corners: Sequence[ndarray], labels: ndarray) -> Edges:
 
 
 def _components(first: ndarray, second: ndarray, count: int) -> ndarray:
+    """Number the connected components of a graph, in the order of their lowest nodes."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
+    # A search misses the cache at every step, so first merge each node with a lower neighbour.
+    nodes = np.arange(count, dtype=np.int32)
+    root = nodes.copy()
+    root[np.maximum(first, second)] = np.minimum(first, second)
+    while not np.array_equal(above := root.take(root), root):
+        root = above
+    numbers = np.cumsum(root == nodes, dtype=np.int32)
+    tree, trees = numbers.take(root) - 1, int(numbers[-1])
+    first, second = tree.take(first), tree.take(second)
+    apart = first != second
+    graph = coo_array((np.ones(apart.sum()), (first[apart], second[apart])), shape=(trees, trees))
+    return connected_components(graph, directed=False)[1].take(tree)
 
 
 def weld(points: ndarray, start: ndarray, end: ndarray, radius: float) -> ndarray:
@@ -153,7 +164,7 @@ def outward_signs(
         seams, seam_clash = _seams(points, edges)
         pairs, clash = np.concatenate([pairs, seams], 1), np.concatenate([clash, seam_clash])
     first, second = edges.face[pairs]
-    area = np.concatenate([block.area for block in blocks])
+    area = joined([block.area for block in blocks])
     count = len(area)
     patch, relative = _components(first, second, count), np.ones(count)
     if clash.any():
@@ -161,7 +172,7 @@ def outward_signs(
     if not relative.all():
         tree = _firmest_links(first, second, area)
         relative = _agreeing_signs(first[tree], second[tree], clash[tree], count)
-    height = np.concatenate([dot(b.centre - centre[:, None], b.unit) for b in blocks])
+    height = joined([dot(b.centre - centre[:, None], b.unit) for b in blocks])
     mean_height = ratio(np.bincount(patch, relative * height * area), np.bincount(patch, area))
     outward = np.sign(mean_height) * (np.abs(mean_height) > _FLAT * radius)
     return np.split(relative * outward[patch], np.cumsum([len(b.area) for b in blocks])[:-1])

@@ -32,10 +32,18 @@ class Polygons(NamedTuple):
 
 def in_pieces(points: ndarray, block: ndarray) -> Iterator[tuple[slice, ndarray]]:
     """Yield rows of ``block`` and their ``(3, k, rows)`` coordinates, a cacheful at a time."""
-    step = max(1, _CORNERS_IN_CACHE // block.shape[1])
-    for start in range(0, len(block), step):
-        rows = slice(start, start + step)
+    for rows in _cachefuls(*block.shape):
         yield rows, np.ascontiguousarray(points.take(block[rows].T, axis=0).transpose(2, 0, 1))
+
+
+def _cachefuls(count: int, corners: int) -> Iterator[slice]:
+    step = max(1, _CORNERS_IN_CACHE // corners)
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def joined(parts: Sequence[ndarray]) -> ndarray:
+    """``np.concatenate``, without a copy if there is one part."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def dot(a: ndarray, b: ndarray) -> ndarray:
@@ -112,11 +120,13 @@ def point_normals(
     total = np.zeros((3, len(labels)))
     indices = [labels[block.corners] for block in blocks]
     for block, sign, index in zip(blocks, signs, indices, strict=True):
-        # A sliver can have a wide angle and a normal that is rounding noise, so it fades out.
-        thin = np.minimum(_THIN_TO_SHAPE * radius, _THIN_TO_EDGE * block.longest_edge)
-        trust = np.minimum(1, ratio(2 * block.area, block.longest_edge * thin)) ** 2
-        for sums, part in zip(total, block.unit * (sign * trust), strict=True):
-            np.add.at(sums, index.ravel(), (block.angles * part).ravel())
+        for rows in _cachefuls(len(sign), len(index)):
+            # A sliver can have a wide angle and a normal that is rounding noise, so it fades out.
+            longest, corners = block.longest_edge[rows], index[:, rows].ravel().astype(np.intp)
+            thin = np.minimum(_THIN_TO_SHAPE * radius, _THIN_TO_EDGE * longest)
+            trust = np.minimum(1, ratio(2 * block.area[rows], longest * thin)) ** 2
+            for sums, part in zip(total, block.unit[:, rows] * (sign[rows] * trust), strict=True):
+                np.add.at(sums, corners, (block.angles[:, rows] * part).ravel())
     # A point among slivers leans on its neighbours, and more so the less it has of its own.
     lean = np.maximum(0, 1 - np.sqrt(dot(total, total)) / _WEAK)
     around = np.zeros_like(total)
@@ -144,4 +154,4 @@ def triangulate(blocks: Sequence[Polygons], signs: Sequence[ndarray]) -> ndarray
         first, left, right = np.broadcast_arrays(corners[:1], corners[1:-1], corners[2:])
         left, right = np.where(sign < 0, right, left), np.where(sign < 0, left, right)
         triangles.append(np.stack([first.T, left.T, right.T], -1).reshape(-1, 3))
-    return np.concatenate(triangles)
+    return joined(triangles)
