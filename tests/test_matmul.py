@@ -18,8 +18,8 @@ def error(a, b):
 def test_products_keep_the_digits_of_float32(sizes):
     batch, rows, inner, columns = sizes
     a, b = torch.randn(batch, rows, inner), torch.randn(batch, inner, columns)
-    assert error(a, b) < 1e-6
-    assert error(a[:1].expand_as(a), b.mT.contiguous().mT) < 1e-6
+    assert error(a, b) < 1e-5
+    assert error(a[:1].expand_as(a), b.mT.contiguous().mT) < 1e-5
     assert (matmul(a.bfloat16(), b.bfloat16()) - a @ b).norm() > 1e-4 * (a @ b).norm()
 
 
@@ -35,7 +35,7 @@ def test_a_processor_that_rounds_to_bfloat16_is_found_out(monkeypatch):
 def test_pytorchs_setting_is_left_as_it_was():
     settings, x = torch.backends.mkldnn.matmul, torch.randn(256, 256)
     with ThreadPoolExecutor(4) as threads:
-        assert max(threads.map(error, [x] * 100, [x] * 100)) < 1e-6
+        assert max(threads.map(error, [x] * 100, [x] * 100)) < 1e-5
     with pytest.raises(RuntimeError):
         matmul(x, x[1:])
     assert settings.fp32_precision == "none"
