@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ._eager import has_onednn, is_plain_eager
+from ._eager import has_onednn, is_eager_cpu, is_plain_eager
 from ._matmul import matmul
 from ._memory import reuse_freed_memory
 
@@ -46,7 +46,7 @@ def row_blocks(x: Tensor, width: int) -> Sequence[Tensor]:
 
     GPUs and compilers take it whole.
     """
-    if torch.compiler.is_compiling() or not x.is_cpu or len(x) <= 2 * _ROUND_ROWS:
+    if not is_eager_cpu(x) or len(x) <= 2 * _ROUND_ROWS:
         return [x]
     reuse_freed_memory()
     step = max(_BLOCK_VALUES // width // _ROUND_ROWS, 1) * _ROUND_ROWS

@@ -5,6 +5,14 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 
+def is_eager_cpu(x: Tensor) -> bool:
+    """Whether work on ``x`` may be cut to fit a cache, or shaped by its values, at no cost.
+
+    That would stall a GPU, and tie a compiled graph to one input.
+    """
+    return not torch.compiler.is_compiling() and x.is_cpu
+
+
 def is_plain_eager(x: Tensor) -> bool:
     """Whether ``x`` is outside compilers, autocast, ``vmap`` and forward-mode derivatives.
 

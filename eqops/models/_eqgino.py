@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .._batches import condition_rows
 from .._dense import join
+from .._eager import is_eager_cpu
 from .._recompute import recomputed
 from ..bases import LocalFrameHead, PublishedFrame, smooth_cutoff
 from ..graph import DistanceKernel, GridToPoints, Lattice, LatticeGraph, PointsToGrid
@@ -142,7 +143,7 @@ class EqGINO(nn.Module):
         p = self.decoder.from_nodes(targets, v, then=self.projection)
         if self.head is None or frame is None:
             return p
-        if torch.compiler.is_compiling() or not p.is_cpu:
+        if not is_eager_cpu(p):
             return self.head(p, *frame)
         return join(list(map(self.head, *(x.split(_HEAD_ROWS) for x in (p, *frame)))))
 
@@ -303,7 +304,7 @@ class EqGINO(nn.Module):
 
     def _process(self, v: Tensor, nodes: Tensor) -> Tensor:
         """The blocks' output at the nodes that the decoder reads."""
-        if torch.compiler.is_compiling() or not v.is_cpu or v[1:].numel() < _FIELD_VALUES:
+        if not is_eager_cpu(v) or v[1:].numel() < _FIELD_VALUES:
             return self._through_blocks(v, nodes)
         fields = v.split(max(1, _FIELD_VALUES // v[0].numel()))
         cells = fields[0][..., 0].numel()

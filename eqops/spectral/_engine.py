@@ -9,6 +9,7 @@ from e3nn.o3 import Irrep, Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
+from .._eager import is_eager_cpu
 from .._memory import reuse_freed_memory
 from ..groups import join_irreps
 from ._hartley import analyse, synthesise
@@ -103,7 +104,7 @@ class SpectralConv(nn.Module):
         shape = tuple(_fixed(n) for n in x.shape[1:-1])
         spacing = _fixed(self.spacing if spacing is None else spacing)
         plan = self._plan(self._description, shape, spacing, x.dtype, x.device)
-        if x.is_cpu and not torch.compiler.is_compiling():
+        if is_eager_cpu(x):
             widest = max(self.irreps_in.dim, self.irreps_out.dim) * (x.nbytes // x.shape[-1])
             reuse_freed_memory(widest * 5 // 4)  # with room for the buckets' padding
 

@@ -7,6 +7,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._dense import gelu_of_fresh, join, linear, row_blocks
+from .._eager import is_eager_cpu
 from ..nn import MLP
 from ._conv import IsotropicSpectralConv
 from ._orbits import OrbitPartition
@@ -71,7 +72,7 @@ class PublishedFourierBlock(nn.Module):
     def _convolve(self, v: Tensor, at: Tensor | None) -> Tensor:
         if at is None:
             return self.conv(v).flatten(0, -2)
-        if torch.compiler.is_compiling() or not v.is_cpu:  # finding the planes would stall these
+        if not is_eager_cpu(v):
             return self.conv(v).flatten(0, -2).index_select(0, at)
         rows, *indices = torch.unravel_index(at, v.shape[:-1])
         planes = []
