@@ -116,7 +116,9 @@ def test_coarsening_keeps_slow_waves_and_does_not_alias(size):
     def wave(n, cycles):
         return torch.cos((torch.arange(n).double() + 0.5) * 2 * torch.pi * cycles / n).view(1, n, 1)
 
-    assert_equal(Resample("0e", (8,))(wave(size, 2) + wave(size, 5)), wave(8, 2))
+    coarsen = Resample("0e", (8,))
+    assert coarsen(wave(size, 5)).abs().max() < 1e-12
+    assert_equal(coarsen(wave(size, 2)), wave(8, 2))
 
 
 @pytest.mark.parametrize("operator", OPERATORS, ids=repr)
