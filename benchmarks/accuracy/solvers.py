@@ -12,11 +12,11 @@ from scipy.spatial import KDTree
 from scipy.special import elliprd
 
 from eqops.data import elastic_brackets, potential_flow
-from eqops.data._bodies import random_body, sphere_mesh
-from eqops.data._brackets import random_bracket
-from eqops.data._elasticity import POISSON, SHEAR, YOUNG, solve_elasticity
-from eqops.data._panels import surface_velocity
-from eqops.data._problems import BODY_POINTS, HARD_PANELS, SIMPLE_PANELS
+from eqops.data.problems._bodies import random_body, sphere_mesh
+from eqops.data.problems._brackets import random_bracket
+from eqops.data.problems._elasticity import POISSON, SHEAR, YOUNG, solve_elasticity
+from eqops.data.problems._panels import surface_velocity
+from eqops.data.problems._problems import BODY_POINTS, HARD_PANELS, SIMPLE_PANELS
 
 from ._results import markdown
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-from eqops import _memory
+from eqops._compute import memory as _memory
 
 Setup = Callable[[torch.device], Callable[[], object]]
 

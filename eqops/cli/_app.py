@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from .._memory import reuse_freed_memory
+from .._compute.memory import reuse_freed_memory
 from ._check import check
 from ._demo import demo
 from ._evaluate import evaluate

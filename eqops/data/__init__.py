@@ -1,16 +1,16 @@
 """Simulation cases: files in and out, forces, pictures, generated problems and public data sets."""
 
-from ._datasets import AHMED_CONDITIONS, load_dataset
-from ._diagnostics import open_edges, roughness
-from ._errors import ReadError
-from ._files import SUFFIXES, add_arrays, find_files, read, replacing, write
-from ._forces import drag_coefficient, force, frontal_area, lift_coefficient, moment
-from ._pictures import plot_comparison
-from ._point_tables import read_cases
-from ._problems import elastic_brackets, potential_flow
-from ._refine import refine
 from ._sample import Cells, Sample
-from ._tables import read_table
+from .datasets._datasets import AHMED_CONDITIONS, load_dataset
+from .formats._errors import ReadError
+from .formats._files import SUFFIXES, add_arrays, find_files, read, replacing, write
+from .formats._point_tables import read_cases
+from .formats._tables import read_table
+from .mesh._diagnostics import open_edges, roughness
+from .mesh._forces import drag_coefficient, force, frontal_area, lift_coefficient, moment
+from .mesh._refine import refine
+from .pictures._pictures import plot_comparison
+from .problems._problems import elastic_brackets, potential_flow
 
 __all__ = [
     "AHMED_CONDITIONS",

@@ -10,7 +10,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ._geometry import (
+from .mesh._geometry import (
     TETRA,
     TRIANGLE,
     Block,
@@ -133,6 +133,13 @@ class Sample:
         What reports call the case.
     cells : Cells or None
         The mesh that ``cell_fields`` lie on.
+    units : dict of str
+        The units that the file states, by the name of an array or a condition, or ``"pos"``.
+    types : dict of str
+        The types that the file states, by array: ``"vtk"`` for a stress in VTK's order, say.
+    loads : dict of str
+        The arrays that are known to be the ``"pressure"`` and the ``"shear"`` on the wall. A minus
+        before the name marks the opposite sign, as in ``"-wallShearStress"``.
 
     Examples
     --------
@@ -152,6 +159,9 @@ class Sample:
     faces: Tensor | None = None
     name: str = ""
     cells: Cells | None = None
+    units: dict[str, str] = field(default_factory=dict)
+    types: dict[str, str] = field(default_factory=dict)
+    loads: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         own = self.__dict__  # a frozen instance refuses plain assignment

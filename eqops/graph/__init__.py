@@ -1,6 +1,6 @@
 """Lattices, neighbours and kernels: operators between points and grids."""
 
-from .._sparse import Pairs, sparse_product
+from .._compute.sparse import Pairs, sparse_product
 from ._deflection import Deflection
 from ._descriptor import ShapeDescriptor, Sites, Survey
 from ._distance_kernel import DistanceKernel

@@ -9,7 +9,7 @@ import torch
 from e3nn.o3 import Irrep, Irreps
 from torch import Tensor, nn
 
-from .._constant import Constant
+from .._compute.constant import Constant
 from ..nn import Geometric
 from ..spectral import GaussianBlur
 from ._deflection import Deflection

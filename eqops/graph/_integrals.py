@@ -9,9 +9,9 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_finite, check_rows, check_width
-from .._dense import join
-from .._recompute import recomputed
-from .._sparse import sparse_product
+from .._compute.dense import join
+from .._compute.recompute import recomputed
+from .._compute.sparse import sparse_product
 from ._distance_kernel import DistanceKernel
 from ._kernel_table import KernelTable, TableSize, fit_table, fixed_table
 from ._lattice import Lattice

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._sparse import Pairs, equal_rows, sparse_product
+from .._compute.sparse import Pairs, equal_rows, sparse_product
 
 Kernel = Callable[[Tensor, Tensor], Tensor]
 

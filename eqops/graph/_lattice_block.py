@@ -6,7 +6,7 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._dense import linear
+from .._compute.dense import linear
 from ..nn import Geometric, VectorPerceptron
 from ..spectral import GaussianBlur
 from ._descriptor import Sites, effective_widths

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._checks import check_points, check_weights, shape_index
-from .._sparse import Pairs, index_pairs
+from .._compute.sparse import Pairs, index_pairs
 from ._lattice import Lattice
 
 PAIRS_PER_PIECE = 2**18

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from .._checks import check_points, shape_index
-from .._dense import linear
-from .._sparse import Pairs, equal_rows, sparse_product
+from .._compute.dense import linear
+from .._compute.sparse import Pairs, equal_rows, sparse_product
 from ._lattice import Lattice
 
 # The weights of the three nearest nodes, as polynomials in the offset from the middle one.

@@ -7,7 +7,7 @@ from e3nn.o3 import Irrep, Irreps, wigner_3j
 from torch import Tensor, nn
 
 from .._checks import check_finite, check_rows, check_width
-from .._recompute import recomputed
+from .._compute.recompute import recomputed
 from ..bases import RadialBasis, SolidHarmonics
 from ..nn import Constant, irrep_columns
 from ._neighbourhoods import Block, Neighbourhoods

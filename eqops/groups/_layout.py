@@ -6,7 +6,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor
 
 from .._checks import check_width
-from .._dense import join
+from .._compute.dense import join
 
 
 def split_irreps(x: Tensor, irreps: Irreps) -> list[Tensor]:

@@ -1,11 +1,11 @@
 """Short assemblies of public parts."""
 
 from ._eqfno import EqFNO, rollout
-from ._eqgino import EqGINO
-from ._eqgino_geometry import EqGINOGeometry
 from ._posed import FrameAveraged, Posed
-from ._steerable import SteerableGINO
-from ._steerable_geometry import SteerableGeometry
+from .eqgino._geometry import EqGINOGeometry
+from .eqgino._model import EqGINO
+from .steerable._geometry import SteerableGeometry
+from .steerable._model import SteerableGINO
 
 __all__ = [
     "EqFNO",

@@ -1,6 +1,6 @@
 """Pointwise layers on irreps, and a ``Sequential`` that checks them."""
 
-from .._constant import Constant
+from .._compute.constant import Constant
 from ._conditioning import Conditioning
 from ._copies import irrep_columns
 from ._embedding import Embedding

@@ -4,7 +4,7 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._dense import linear
+from .._compute.dense import linear
 from ._copies import irrep_columns
 from ._mlp import MLP
 from ._perceptron import Geometric

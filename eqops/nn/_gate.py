@@ -5,7 +5,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
-from .._dense import join
+from .._compute.dense import join
 
 
 class Gate(nn.Module):

@@ -5,7 +5,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
-from .._dense import join, linear, row_blocks
+from .._compute.dense import join, linear, row_blocks
 from ._copies import irrep_columns, spread
 
 # Up to this many multiplications by zero for each value read or written, one product with the

@@ -8,7 +8,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
-from .._dense import join, linear, row_blocks
+from .._compute.dense import join, linear, row_blocks
 
 
 class MLP(nn.Module):

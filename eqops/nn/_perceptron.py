@@ -7,7 +7,7 @@ from e3nn.o3 import Irrep, Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
-from .._dense import linear
+from .._compute.dense import linear
 
 _LARGEST_DOT = 4.0  # bounded products keep a deep stack from overflowing on unusual input
 

@@ -8,8 +8,8 @@ from e3nn.o3 import Irreps, wigner_3j
 from torch import Tensor, nn
 
 from .._checks import check_width
-from .._constant import Constant
-from .._dense import join, linear_of_columns, row_blocks
+from .._compute.constant import Constant
+from .._compute.dense import join, linear_of_columns, row_blocks
 from ._linear import Linear
 
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from .._matmul import matmul
+from .._compute.matmul import matmul
 
 MOST_MATRIX_MODES = 192  # beyond this an FFT is faster
 _FEWEST_COLUMNS = 8  # below this a batch of products is slower than transposing

@@ -8,7 +8,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
-from .._constant import Constant
+from .._compute.constant import Constant
 
 _REACH = 6.0  # in widths; the tail beyond would only make subnormal numbers, which are slow
 

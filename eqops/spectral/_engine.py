@@ -9,8 +9,8 @@ from e3nn.o3 import Irrep, Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
-from .._eager import is_eager_cpu
-from .._memory import reuse_freed_memory
+from .._compute.eager import is_eager_cpu
+from .._compute.memory import reuse_freed_memory
 from ..groups import join_irreps
 from ._hartley import analyse, synthesise
 from ._mixing import mix

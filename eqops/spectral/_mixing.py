@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._dense import join
-from .._eager import is_plain_eager
-from .._matmul import matmul
+from .._compute.dense import join
+from .._compute.eager import is_plain_eager
+from .._compute.matmul import matmul
 
 Buckets = list[tuple[int, int]]  # the number of orbits in each, and their padded size
 

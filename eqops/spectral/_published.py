@@ -6,8 +6,8 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._dense import gelu_of_fresh, join, linear, row_blocks
-from .._eager import is_eager_cpu
+from .._compute.dense import gelu_of_fresh, join, linear, row_blocks
+from .._compute.eager import is_eager_cpu
 from ..nn import MLP
 from ._conv import IsotropicSpectralConv
 from ._orbits import OrbitPartition

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._sparse import Pairs, sparse_product
+from .._compute.sparse import Pairs, sparse_product
 
 
 class Sparse(NamedTuple):

@@ -11,7 +11,7 @@ from benchmarks.accuracy._settings import MODELS
 from benchmarks.accuracy._tasks import Task, find_task
 from benchmarks.accuracy._trial import Budget, Trial
 from eqops.data import Sample, write
-from eqops.data._bodies import sphere_mesh
+from eqops.data.problems._bodies import sphere_mesh
 from eqops.training import Config
 
 TINY = "transolver:width=16:layers=1:heads=2:slices=2"

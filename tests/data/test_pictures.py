@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from eqops import data
 from eqops.data import Sample
-from eqops.data._views import cloud_view, project, section_view, surface_view
+from eqops.data.pictures._views import cloud_view, project, section_view, surface_view
 from tests.data.meshes import block_of, through_file, torus
 
 

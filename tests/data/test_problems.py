@@ -5,11 +5,12 @@ import pytest
 import torch
 
 from benchmarks.accuracy.solvers import body_errors, cantilever_errors, ellipsoid_errors
-from eqops.data import _problems, elastic_brackets, potential_flow
-from eqops.data._bodies import random_body, sphere_mesh
-from eqops.data._brackets import Bracket, Hole, random_bracket
-from eqops.data._elasticity import YOUNG, solve_elasticity
-from eqops.data._panels import surface_velocity
+from eqops.data import elastic_brackets, potential_flow
+from eqops.data.problems import _problems
+from eqops.data.problems._bodies import random_body, sphere_mesh
+from eqops.data.problems._brackets import Bracket, Hole, random_bracket
+from eqops.data.problems._elasticity import YOUNG, solve_elasticity
+from eqops.data.problems._panels import surface_velocity
 from eqops.groups import random_rotation, six_to_tensor, von_mises
 
 

@@ -10,7 +10,9 @@ from torch.utils._pytree import tree_map_only
 
 from eqops.graph import _integrals, _lattice_graph
 from eqops.groups import transform_features
-from eqops.models import EqGINO, _eqgino, _eqgino_geometry
+from eqops.models import EqGINO
+from eqops.models.eqgino import _geometry as _eqgino_geometry
+from eqops.models.eqgino import _model as _eqgino
 from eqops.testing import Features, Points, check_equivariance, strategies
 
 FLOW = torch.tensor([[[0.8, 0.5, -0.3]]])

@@ -7,7 +7,9 @@ from hypothesis import given
 from torch.testing import assert_close
 
 from eqops.groups import random_orthogonal, transform_features
-from eqops.models import SteerableGINO, _steerable, _steerable_geometry
+from eqops.models import SteerableGINO
+from eqops.models.steerable import _geometry as _steerable_geometry
+from eqops.models.steerable import _model as _steerable
 from eqops.testing import Features, Points, Scalars, Vectors, check_equivariance, strategies
 
 TINY = {"resolution": 3.0, "width": 12, "depth": 2, "channels": 2}

@@ -1,0 +1,102 @@
+"""Affine maps of many rows, arranged for a CPU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .eager import has_onednn, is_eager_cpu, is_plain_eager
+from .matmul import matmul
+from .memory import reuse_freed_memory
+
+_BLOCK_VALUES = 2**21  # a block this large stays in cache from one layer to the next
+_ROUND_ROWS = 1024  # oneDNN generates code for each new shape, so it gets only round ones
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool = False) -> Tensor:
+    """``F.linear``, then perhaps a GELU; through oneDNN where that can be twice as fast."""
+    if x.ndim > 2 and has_onednn(x) and x.is_contiguous():
+        return linear(x.flatten(0, -2), weight, bias, gelu=gelu).unflatten(0, x.shape[:-1])
+    if not _suits_onednn(x, weight):
+        y = F.linear(x, weight, bias)
+    elif x.stride(1) != 1:  # oneDNN's linear layer would transpose it
+        y = matmul(x, weight.T) if bias is None else matmul(x, weight.T).add_(bias)
+    elif torch.is_grad_enabled():
+        y = _Linear.apply(x, weight, bias)
+    else:
+        return _by_onednn(x, weight.contiguous(), bias, gelu)
+    return gelu_of_fresh(y) if gelu else y
+
+
+def linear_of_columns(weight: Tensor, x: Tensor) -> Tensor:
+    """``weight @ x``, for points that are the columns of ``x``, or of each matrix in a batch."""
+    weight = weight.expand(*x.shape[:-2], -1, -1)
+    return matmul(weight, x) if has_onednn(x) and x.shape[-1] % _ROUND_ROWS == 0 else weight @ x
+
+
+def gelu_of_fresh(x: Tensor) -> Tensor:
+    """The GELU of a tensor that nothing else needs, in its place if no gradient does either."""
+    return torch.ops.aten.gelu_(x) if is_plain_eager(x) and not x.requires_grad else F.gelu(x)
+
+
+def row_blocks(x: Tensor, width: int) -> Sequence[Tensor]:
+    """Cut ``x`` into blocks of rows that fit a CPU's cache when ``width`` wide.
+
+    GPUs and compilers take it whole.
+    """
+    if not is_eager_cpu(x) or len(x) <= 2 * _ROUND_ROWS:
+        return [x]
+    reuse_freed_memory()
+    step = max(_BLOCK_VALUES // width // _ROUND_ROWS, 1) * _ROUND_ROWS
+    blocks, rest = divmod(len(x), step)
+    sizes = [step] * blocks + [rest - rest % _ROUND_ROWS, rest % _ROUND_ROWS]
+    return [x] if len(x) in sizes else x.split([size for size in sizes if size])
+
+
+def join(blocks: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """``torch.cat``, without a copy if there is one block."""
+    return blocks[0] if len(blocks) == 1 else torch.cat(list(blocks), dim)
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    return (
+        has_onednn(x)
+        and x.ndim == 2
+        and x.shape[0] > 0
+        and x.shape[0] % _ROUND_ROWS == 0
+        and min(weight.shape) > 0
+        and max(weight.shape) >= 16
+        and weight.dtype == x.dtype
+    )
+
+
+def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
+    """``F.linear`` by oneDNN, outside autograd."""
+    activation, approximation = ("gelu", "none") if gelu else ("none", "")
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, activation, [], approximation)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _by_onednn(x, weight.contiguous(), bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple:
+        x, weight = ctx.saved_tensors
+        for_x, for_weight, for_bias = ctx.needs_input_grad
+        grad = grad.contiguous()
+        return (
+            linear(grad, weight.T) if for_x else None,
+            _outer_sum(grad, x) if for_weight else None,
+            grad.sum(0) if for_bias else None,
+        )
+
+
+def _outer_sum(a: Tensor, b: Tensor) -> Tensor:
+    """``a.T @ b``, in strips of rows: one product with so small a result is poorly threaded."""
+    a, b = (x.view(8, -1, x.shape[1]) for x in (a, b))  # batched gradients have no unflatten
+    return matmul(a.transpose(1, 2), b).sum(0)

@@ -1,0 +1,192 @@
+"""The public data sets of the EqGINO paper, and AhmedML, in the layouts they are distributed in."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from eqops._extras import require
+
+from .._sample import Sample, as_tensor
+from ..formats._errors import ReadError, reading
+from ..formats._files import natural_order, read
+from ..mesh._diagnostics import check_alignment
+from ._deepjeb import LOADS, read_bracket
+
+Splits = dict[str, dict[str, Callable[[], Sample]]]
+
+AHMED_CONDITIONS = {
+    "length": "Length",
+    "width": "Width",
+    "height": "Height",
+    "clearance": "GroundClearance",
+    "slant": "SlantAngle",
+    "fillet": "FilletRadius",
+    "speed": "Velocity",
+    "reynolds": "Re (based on length)",
+}
+_WIND_TUNNEL: dict[str, Any] = {"flow": (1, 0, 0), "up": (0, 0, 1)}
+_CAR_DIRECTIONS: dict[str, Any] = {"flow": (0, 0, 1), "up": (0, 1, 0)}
+_CAR_EXTRA_PRESSURES = slice(16, 112)
+
+
+@dataclass(frozen=True)
+class Split(Sequence[Sample]):
+    """Cases that are read from disk each time they are asked for."""
+
+    names: list[str]
+    readers: list[Callable[[], Sample]]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Split(self.names[index], self.readers[index])
+        return replace(self.readers[index](), name=self.names[index])
+
+    def __repr__(self) -> str:
+        return f"Split({len(self)} cases)"
+
+
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise FileNotFoundError(path)
+    return path
+
+
+def _matching(folder: Path, pattern: str) -> list[Path]:
+    return sorted(folder.glob(pattern), key=natural_order)
+
+
+def _read_car(mesh: Path, pressures: Path) -> Sample:
+    sample = read(mesh)
+    with reading(pressures):
+        values = np.load(pressures, allow_pickle=False).ravel()
+        count = len(sample.pos)
+        if len(values) == count + 96:
+            values = np.delete(values, _CAR_EXTRA_PRESSURES)
+        if len(values) != count:
+            raise ValueError(
+                f"It has {len(values)} pressures for the {count} vertices of {mesh.name}, but must "
+                f"have {count} or {count + 96}."
+            )
+        sample = replace(sample, fields={"pressure": as_tensor(values)}, directions=_CAR_DIRECTIONS)
+        check_alignment(sample, "pressure")
+    return sample
+
+
+def _shapenetcar(folder: Path) -> Splits:
+    if not (folder / "train.txt").exists() and (folder / "data/train.txt").exists():
+        folder /= "data"
+    cars = folder / "data/data" if (folder / "data/data").is_dir() else folder / "data"
+    splits: Splits = {}
+    for split in ("train", "test"):
+        names = re.findall(r"[^,\s]+", _existing(folder / f"{split}.txt").read_text("utf-8-sig"))
+        splits[split] = {
+            name: partial(
+                _read_car, *(_existing(cars / name / f) for f in ("tri_mesh.ply", "press.npy"))
+            )
+            for name in names
+        }
+    return splits
+
+
+def _read_ahmed(mesh: Path, info: Path) -> Sample:
+    with reading(info):
+        stated = require("yaml", "train").safe_load(info.read_text("utf-8-sig"))
+        if missing := [key for key in AHMED_CONDITIONS.values() if key not in stated]:
+            raise ValueError(f"It has no line for {', '.join(missing)}.")
+        conditions = {name: float(stated[key]) for name, key in AHMED_CONDITIONS.items()}
+    sample = read(mesh)
+    with reading(mesh):
+        fields = sample.fields | {name: sample.field(name) for name in ("p", "wallShearStress")}
+        for name in {"omega", "nut"} & {*fields, *sample.cell_fields}:
+            values = sample.field(name)
+            if (values > 0).any():
+                fields[f"log_{name}"] = torch.log(values.clamp(min=values[values > 0].min()))
+        sample = replace(sample, fields=fields, conditions=conditions, directions=_WIND_TUNNEL)
+        check_alignment(sample, "p")
+    return sample
+
+
+def _ahmed(folder: Path) -> Splits:
+    return {
+        split: {
+            mesh.stem: partial(
+                _read_ahmed, mesh, _existing(folder / f"{split}_info" / f"{mesh.stem}_info.txt")
+            )
+            for mesh in _matching(folder, f"{split}/case*.vtp")
+        }
+        for split in ("train", "validation", "test")
+    }
+
+
+def _deepjeb(folder: Path) -> Splits:
+    """No split is distributed. Whole brackets are held out, so none is seen under another load."""
+    splits: Splits = {"train": {}, "validation": {}, "test": {}}
+    for index, mesh in enumerate(_matching(folder, "VolumeMesh/*.vtk")):
+        table = _existing(folder / "Field" / f"{mesh.stem}.csv")
+        split = {1: "validation", 2: "test"}.get(index % 10, "train")
+        splits[split] |= {
+            f"{mesh.stem}_{load}": partial(read_bracket, mesh, table, load) for load in LOADS
+        }
+    return splits
+
+
+def _read_ahmedml(mesh: Path) -> Sample:
+    sample = read(mesh)
+    with reading(mesh):
+        fields = {name: sample.field(name) for name in ("pMean", "wallShearStressMean")}
+        sample = replace(sample, fields=sample.fields | fields, directions=_WIND_TUNNEL)
+        check_alignment(sample, "pMean")
+    return sample
+
+
+def _ahmedml(folder: Path) -> Splits:
+    meshes = _matching(folder, "run_*/boundary_*.vtp") or _matching(folder, "*.vtp")
+    return {"train": {mesh.stem: partial(_read_ahmedml, mesh) for mesh in meshes}}
+
+
+_LAYOUTS = {
+    "shapenetcar": (_shapenetcar, "train.txt test.txt data/ID/tri_mesh.ply data/ID/press.npy"),
+    "ahmed": (
+        _ahmed,
+        "train/caseN.vtp train_info/caseN_info.txt validation/caseN.vtp "
+        "validation_info/caseN_info.txt test/caseN.vtp test_info/caseN_info.txt",
+    ),
+    "deepjeb": (_deepjeb, "VolumeMesh/ID.vtk Field/ID.csv"),
+    "ahmedml": (_ahmedml, "run_N/boundary_N.vtp"),
+}
+
+
+def load_dataset(layout: str, folder: str | os.PathLike[str]) -> dict[str, Split]:
+    """Open a public data set: ``shapenetcar``, ``ahmed``, ``deepjeb`` or ``ahmedml``.
+
+    Returns those of the splits ``train``, ``validation`` and ``test`` that have cases. The layout
+    is checked now. A case is read, and its fields checked against its points, when it is indexed.
+
+    Raises
+    ------
+    ReadError
+        If the folder has another layout. The message shows the expected one.
+    """
+    if layout.lower() not in _LAYOUTS:
+        raise ValueError(f"There is no layout {layout!r}. The layouts are {', '.join(_LAYOUTS)}.")
+    find, expected = _LAYOUTS[layout.lower()]
+    try:
+        splits = {name: cases for name, cases in find(Path(folder)).items() if cases}
+    except FileNotFoundError as error:
+        problem = f"{error} is missing"
+    else:
+        if "train" in splits:
+            return {name: Split([*cases], [*cases.values()]) for name, cases in splits.items()}
+        problem = "it has no training cases"
+    listing = "".join(f"\n  {entry}" for entry in expected.split())
+    raise ReadError(f"{folder} is not laid out like {layout}: {problem}. Expected:{listing}")

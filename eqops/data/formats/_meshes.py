@@ -1,0 +1,161 @@
+"""From a VTK data set with cells of any type to a sample, and back."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from .._sample import Cells, Sample, as_array, as_points, as_tensor, check_nodes, mesh_sample
+from ..mesh import _geometry as kinds
+from ..mesh._geometry import Block, Face, Layout, surface_geometry, volume_geometry
+from ._vtk import DataSet, build, get_arrays, set_arrays, to_numpy, vtk
+
+
+def _nodes_and_offsets(cell_array: Any, limit: int) -> tuple[ndarray, ndarray]:
+    nodes = to_numpy(cell_array.GetConnectivityArray()).astype(np.int64, copy=False)
+    offsets = to_numpy(cell_array.GetOffsetsArray()).astype(np.int64, copy=False)
+    check_nodes(nodes, limit)
+    if not len(offsets) or offsets[-1] != len(nodes) or (np.diff(offsets) < 0).any():
+        raise ValueError("Its list of cells is damaged. Export it again.")
+    return nodes, offsets
+
+
+def _layout(mesh: DataSet) -> Layout:
+    count = mesh.GetNumberOfPoints()
+    if mesh.IsA("vtkUnstructuredGrid"):
+        # The method that returns every cell's type was renamed in VTK 9.6.
+        renamed = vtk("vtkCommonCore").vtkVersion.GetVTKMinorVersion() >= 6
+        types = to_numpy(mesh.GetCellTypes() if renamed else mesh.GetCellTypesArray())
+        if len(types) != mesh.GetNumberOfCells():
+            raise ValueError("Its cells have no types, so it is cut short. Export it again.")
+        return Layout(*_nodes_and_offsets(mesh.GetCells(), count), types)
+    arrays = mesh.GetVerts(), mesh.GetLines(), mesh.GetPolys(), mesh.GetStrips()
+    nodes, offsets = zip(*(_nodes_and_offsets(array, count) for array in arrays), strict=True)
+    counts = [np.diff(part) for part in offsets]
+    codes = np.array([kinds.POLY_VERTEX, kinds.POLY_LINE, kinds.POLYGON, kinds.STRIP], np.uint8)
+    types = np.repeat(codes, [len(part) for part in counts])
+    return Layout(np.concatenate(nodes), np.cumsum(np.concatenate([[0], *counts])), types)
+
+
+def _groups(keys: ndarray, nodes: ndarray, offsets: ndarray) -> Iterator[tuple[ndarray, ndarray]]:
+    """For each key, its rows and their nodes. Rows with one key must be equally long."""
+    if (keys == keys[0]).all():
+        yield np.arange(len(keys)), nodes.reshape(len(keys), -1)
+        return
+    order = np.argsort(keys, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        yield rows, nodes[offsets[rows, None] + np.arange(offsets[rows[0] + 1] - offsets[rows[0]])]
+
+
+def _ids(ids: Any) -> list[int]:
+    return [ids.GetId(i) for i in range(ids.GetNumberOfIds())]
+
+
+def _tiles(face: Any) -> Face:
+    """Polygons that tile a two-dimensional VTK cell. Up to second order they keep its symmetry."""
+    ids, k = _ids(face.GetPointIds()), face.GetNumberOfEdges()
+    if face.GetCellType() == kinds.PIXEL:
+        return [[ids[0], ids[1], ids[3], ids[2]]]
+    if face.IsLinear() and face.GetCellType() != kinds.STRIP:
+        return [ids]
+    if not face.IsLinear() and len(ids) in (2 * k, 2 * k + 1):
+        middles, centre = ids[k : 2 * k], ids[2 * k :]
+        corners = [[middles[i - 1], ids[i], middles[i], *centre] for i in range(k)]
+        return corners if centre else [*corners, middles]
+    triangles = vtk("vtkCommonCore").vtkIdList()
+    face.TriangulateIds(0, triangles)
+    return np.reshape(_ids(triangles), (-1, 3)).tolist()
+
+
+def _shape(mesh: DataSet, index: int, code: int, count: int) -> tuple[int, list[Face]]:
+    """The dimension and faces of one cell, which stand for all those of its type and size."""
+    if code <= kinds.POLY_LINE or count < 3:
+        return 0, []
+    if code in (kinds.TRIANGLE, kinds.POLYGON):
+        return 2, [[range(count)]]
+    if code == kinds.POLYHEDRON:
+        return 3, []
+    blank = vtk("vtkCommonDataModel").vtkGenericCell.InstantiateCell(code)
+    fixed = blank is not None and code < kinds.CONVEX_POINTS and blank.GetNumberOfPoints()
+    if blank is None or code == kinds.CONVEX_POINTS or fixed not in (0, count):
+        raise ValueError(
+            f"Cell {index} has VTK type {code} and {count} points, which eqops cannot measure. "
+            "Convert the mesh to ordinary cells, for example with ParaView's Tetrahedralize."
+        )
+    cell = mesh.GetCell(index)
+    for i in range(count):
+        cell.GetPointIds().SetId(i, i)
+    if cell.GetCellDimension() == 3:
+        return 3, [_tiles(cell.GetFace(i)) for i in range(cell.GetNumberOfFaces())]
+    return (2, [_tiles(cell)]) if cell.GetCellDimension() == 2 else (0, [])
+
+
+def _polyhedron_faces(mesh: DataSet, layout: Layout) -> list[Block]:
+    if kinds.POLYHEDRON not in layout.types:
+        return []
+    nodes, offsets = _nodes_and_offsets(mesh.GetPolyhedronFaces(), mesh.GetNumberOfPoints())
+    faces, starts = _nodes_and_offsets(mesh.GetPolyhedronFaceLocations(), len(offsets) - 1)
+    owner = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    blocks = []
+    for rows, corners in _groups(np.diff(offsets), nodes, offsets):
+        used = np.isin(faces, rows)
+        corners = corners[np.searchsorted(rows, faces[used])]
+        blocks.append(Block(owner[used], corners, [[range(corners.shape[1])]]))
+    return blocks
+
+
+def mesh_to_sample(mesh: DataSet, name: str) -> Sample:
+    """Measure the cells of the highest dimension. With only points and lines, it is a cloud."""
+    if not mesh.GetNumberOfPoints():
+        raise ValueError("It holds no points, so it is empty or cut short. Export it again.")
+    pos = as_points(to_numpy(mesh.GetPoints().GetData()))
+    per_case = {key: x.ravel() for key, x in get_arrays(mesh.GetFieldData()).items()}
+    rest: dict[str, Any] = {
+        "name": name,
+        "fields": get_arrays(mesh.GetPointData()),
+        "cell_fields": get_arrays(mesh.GetCellData()),
+        "conditions": {key: x.item() for key, x in per_case.items() if len(x) == 1},
+        "directions": {key: x for key, x in per_case.items() if len(x) == 3},
+    }
+    if not mesh.GetNumberOfCells():
+        return Sample(pos, **rest)
+    layout = _layout(mesh)
+    blocks: dict[int, list[Block]] = {}
+    for cells, nodes in _groups(np.diff(layout.offsets) * 256 + layout.types, *layout[:2]):
+        dimension, faces = _shape(mesh, cells[0], int(layout.types[cells[0]]), nodes.shape[1])
+        blocks.setdefault(dimension, []).extend([Block(cells, nodes, faces)] if faces else [])
+    if 3 in blocks:
+        geometry = volume_geometry(pos.numpy(), blocks[3], layout, _polyhedron_faces(mesh, layout))
+    elif 2 in blocks:
+        geometry = surface_geometry(pos.numpy(), blocks[2], layout)
+    else:
+        numbers, offsets, types = map(as_tensor, layout)
+        return Sample(
+            pos, cells=Cells(numbers, offsets, types, pos.new_zeros(len(types)), 0), **rest
+        )
+    return mesh_sample(pos, geometry, layout, max(blocks), **rest)
+
+
+def sample_to_mesh(sample: Sample, poly: bool | None = None) -> DataSet:
+    """A sample as poly data or as an unstructured grid; by default, whichever suits its cells."""
+    if sample.cells is not None:
+        layout = Layout(*map(as_array, sample.cells[:3]))
+    elif sample.faces is not None:
+        layout = Layout.of_blocks([(kinds.TRIANGLE, as_array(sample.faces))])
+    else:
+        layout = Layout.of_points(len(sample.pos))
+    if kinds.POLYHEDRON in layout.types:
+        raise ValueError(
+            "A sample does not hold the faces of polyhedra. Write .npz, or add arrays to the "
+            "original file with eqops.data.add_arrays."
+        )
+    polygons = np.isin(layout.types, (kinds.TRIANGLE, kinds.POLYGON)).all()
+    cells = "Polys" if polygons else "Verts" if (layout.types <= kinds.POLY_VERTEX).all() else None
+    if poly and cells is None:
+        raise ValueError("A .vtp file holds only polygons or points. Write this sample as .vtu.")
+    mesh = build(as_array(sample.pos), layout, None if poly is False else cells)
+    per_case = {name: np.array([value]) for name, value in sample.conditions.items()}
+    per_case |= {name: as_array(vector)[None] for name, vector in sample.directions.items()}
+    set_arrays(mesh.GetFieldData(), per_case)
+    return mesh

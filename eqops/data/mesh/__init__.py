@@ -1,0 +1,1 @@
+"""The geometry of meshes: areas, normals, added points and forces."""

@@ -1,0 +1,1 @@
+"""Generated problems and their solvers."""

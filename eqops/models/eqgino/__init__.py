@@ -1,0 +1,1 @@
+"""EqGINO and the pieces that only it uses."""

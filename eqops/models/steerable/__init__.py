@@ -1,0 +1,1 @@
+"""SteerableGINO and the pieces that only it uses."""

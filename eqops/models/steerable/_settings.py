@@ -1,0 +1,60 @@
+"""How SteerableGINO's lattice and scales follow from the data."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+import numpy as np
+from torch import Tensor
+
+from ...bases import pose
+
+MOST_RESOLUTION = 64
+_SHAPES, _POINTS = 32, 20_000  # enough of each to know what is typical
+_NODES_PER_POINT = 4.0  # the lattice then costs less than the points
+_SPACINGS_PER_CELL = 1.3  # on a finer lattice the mesh's own pattern would show
+_NARROWEST, _WIDEST, _WIDTHS = 0.7, 0.8, 4  # in cells, in sizes of the shape, and how many
+
+
+def gaussian_widths(resolution: float) -> list[float]:
+    """Widths in cells, from the narrowest that a lattice resolves to one that spans the shape."""
+    return np.geomspace(_NARROWEST, max(_WIDEST * resolution, 3), _WIDTHS).tolist()
+
+
+def settings_for(clouds: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
+    """The keywords of :meth:`build` that depend on the training shapes.
+
+    Parameters
+    ----------
+    clouds : iterable
+        Of ``(pos, weights)``. The first 32 are used.
+
+    Examples
+    --------
+    >>> sphere = torch.nn.functional.normalize(torch.randn(2000, 3))
+    >>> settings = settings_for([(3 * sphere, torch.ones(2000))])
+    >>> settings["size"], settings["weight"]
+    (3.0, 2000.0)
+    """
+    found = [_measure(pos, weights) for pos, weights in islice(clouds, _SHAPES)]
+    if not found:
+        raise ValueError("clouds is empty. Pass the (pos, weights) of at least one shape.")
+    # Among a few shapes, size mostly tells them apart, and a model that leans on it does worse.
+    sensitivity = 3 * len(found) ** 2 / (len(found) ** 2 + 16**2)
+    names = "resolution", "size", "weight", "sensitivity"
+    values = *np.median(found, axis=0), sensitivity
+    return {name: float(f"{value:.3g}") for name, value in zip(names, values, strict=True)}
+
+
+def _measure(pos: Tensor, weights: Tensor) -> tuple[float, float, float]:
+    from scipy.spatial import KDTree
+
+    found = pose(pos, weights=weights)
+    local = (found.to_local(pos[weights > 0]) / found.size).numpy(force=True)
+    mass = weights[weights > 0].numpy(force=True)
+    chosen = np.random.default_rng(0).permutation(len(local))[:_POINTS]
+    points, mass = local[chosen], mass[chosen]
+    spacings = KDTree(points).query(points, k=[min(5, len(points))])[0][:, 0]
+    cell = _SPACINGS_PER_CELL * np.average(spacings, weights=mass)
+    affordable = (np.ptp(local, axis=0).prod() / (_NODES_PER_POINT * len(points))) ** (1 / 3)
+    resolution = np.clip(1 / max(cell, affordable, 1e-9), 3, 24)
+    return resolution, found.size.item(), weights.sum().item()

@@ -1,0 +1,63 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from eqops._compute.dense import join, linear, linear_of_columns, row_blocks
+
+
+def derivatives(function, x, weight, bias):
+    inputs = x.requires_grad_(), weight.requires_grad_(), bias.requires_grad_()
+    y = function(*inputs)
+    first = torch.autograd.grad(y.sin().sum(), inputs, retain_graph=True)
+    (slope,) = torch.autograd.grad(y.sin().sum(), x, create_graph=True)
+    return y, *first, *torch.autograd.grad(slope.square().sum(), inputs)
+
+
+LAYOUTS = {
+    "rows": lambda: torch.randn(4096, 16),
+    "columns": lambda: torch.randn(16, 4096).T,
+    "field": lambda: torch.randn(1, 16, 16, 16, 16),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("outputs", [16, 64])
+def test_linear_equals_pytorch_to_second_order(outputs, layout):
+    inputs = LAYOUTS[layout](), torch.randn(outputs, 16) / 4, torch.randn(outputs)
+    ours = derivatives(lambda *args: linear(*args, gelu=True), *inputs)
+    exact = derivatives(lambda *args: F.gelu(F.linear(*args)), *inputs)
+    with torch.no_grad():
+        fused = linear(*inputs, gelu=True)
+    for a, b in zip([fused, *ours], [exact[0], *exact], strict=True):
+        assert (a - b).norm() < 1e-5 * b.norm()
+
+
+@pytest.mark.parametrize("shape", [(32, 4096), (3, 32, 4096), (32, 1000)])
+def test_points_may_be_columns(shape):
+    inputs = torch.randn(shape), torch.randn(40, 32) / 6, torch.randn(40, 1)
+    ours = derivatives(lambda x, w, b: linear_of_columns(w, x) + b, *inputs)
+    exact = derivatives(lambda x, w, b: w @ x + b, *inputs)
+    for a, b in zip(ours, exact, strict=True):
+        assert (a - b).norm() < 1e-5 * b.norm()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_batched_gradients_equal_the_loop(layout):
+    weight = torch.randn(64, 16, requires_grad=True)
+    y = linear(LAYOUTS[layout](), weight)
+    grads = torch.randn(2, *y.shape)
+    (both,) = torch.autograd.grad(y, weight, grads, is_grads_batched=True, retain_graph=True)
+    (last,) = torch.autograd.grad(y, weight, grads[1])
+    assert (both[1] - last).norm() < 1e-5 * last.norm()
+
+
+def test_linear_works_under_function_transforms():
+    x, weight = torch.randn(1024, 16), torch.randn(16, 16)
+    _, tangent = torch.func.jvp(lambda x: linear(x, weight), (x,), (x,))
+    torch.testing.assert_close(tangent, x @ weight.T)
+
+
+@pytest.mark.parametrize("rows", [0, 5, 2049, 4096, 10_000])
+def test_blocks_keep_every_row(rows):
+    x = torch.randn(rows, 2)
+    assert torch.equal(join(row_blocks(x, 256)), x)
