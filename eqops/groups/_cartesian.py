@@ -24,9 +24,11 @@ _BASES = {6: _TRACE + _DEVIATORIC, 9: _TRACE + _ANTISYMMETRIC + _DEVIATORIC}
 _ORDERS = {
     "vtk": ["xx", "yy", "zz", "xy", "yz", "xz"],
     "voigt": ["xx", "yy", "zz", "yz", "xz", "xy"],
+    "abaqus": ["xx", "yy", "zz", "xy", "xz", "yz"],
+    "openfoam": ["xx", "xy", "xz", "yy", "yz", "zz"],
 }
 
-Order = Literal["vtk", "voigt"]
+Order = Literal["vtk", "voigt", "abaqus", "openfoam"]
 
 
 def tensor_to_irreps(tensor: Tensor, *, symmetric: bool = False) -> Tensor:
@@ -63,8 +65,14 @@ def irreps_to_tensor(x: Tensor) -> Tensor:
 def tensor_to_six(tensor: Tensor, order: Order) -> Tensor:
     """List the symmetric part of ``(..., 3, 3)`` as six components.
 
-    ``"vtk"`` is XX, YY, ZZ, XY, YZ, XZ and ``"voigt"`` is XX, YY, ZZ, YZ, XZ, XY. Shear
-    components are the tensor's own: engineering strains are twice these.
+    ============== ======================
+    ``"vtk"``      XX, YY, ZZ, XY, YZ, XZ
+    ``"voigt"``    XX, YY, ZZ, YZ, XZ, XY
+    ``"abaqus"``   XX, YY, ZZ, XY, XZ, YZ
+    ``"openfoam"`` XX, XY, XZ, YY, YZ, ZZ
+    ============== ======================
+
+    Shear components are the tensor's own: engineering strains are twice these.
 
     Examples
     --------
@@ -105,7 +113,7 @@ def von_mises(stress: Tensor) -> Tensor:
 
 def _names(order: Order) -> list[str]:
     if order not in _ORDERS:
-        raise ValueError(f"order={order!r} is unknown. Pass 'vtk' or 'voigt'.")
+        raise ValueError(f"order={order!r} is unknown. Pass one of {', '.join(_ORDERS)}.")
     return _ORDERS[order]
 
 

@@ -79,3 +79,18 @@ def test_pure_shear(order, xy):
     assert stress[0, 1] == stress[1, 0] == 1
     assert torch.equal(groups.tensor_to_six(stress, order), six)
     assert groups.von_mises(stress + 7 * torch.eye(3)).item() == pytest.approx(3**0.5)
+
+
+@pytest.mark.parametrize(
+    ("order", "components"),
+    [
+        ("vtk", [11, 22, 33, 12, 23, 13]),
+        ("voigt", [11, 22, 33, 23, 13, 12]),
+        ("abaqus", [11, 22, 33, 12, 13, 23]),
+        ("openfoam", [11, 12, 13, 22, 23, 33]),
+    ],
+)
+def test_component_orders(order, components):
+    tensor = torch.tensor([[11.0, 12, 13], [12, 22, 23], [13, 23, 33]])
+    assert groups.tensor_to_six(tensor, order).tolist() == components
+    assert torch.equal(groups.six_to_tensor(torch.tensor(components).float(), order), tensor)
