@@ -9,8 +9,6 @@ from e3nn.o3 import Irrep, Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
-from .._compute.eager import is_eager_cpu
-from .._compute.memory import reuse_freed_memory
 from ..groups import join_irreps
 from ._hartley import analyse, synthesise
 from ._mixing import mix
@@ -104,9 +102,6 @@ class SpectralConv(nn.Module):
         shape = tuple(_fixed(n) for n in x.shape[1:-1])
         spacing = _fixed(self.spacing if spacing is None else spacing)
         plan = self._plan(self._description, shape, spacing, x.dtype, x.device)
-        if is_eager_cpu(x):
-            widest = max(self.irreps_in.dim, self.irreps_out.dim) * (x.nbytes // x.shape[-1])
-            reuse_freed_memory(widest * 5 // 4)  # with room for the buckets' padding
 
         # Each block becomes rows (mode, group, component) of columns (batch, copy).
         spectrum = analyse(x, plan.axes)
