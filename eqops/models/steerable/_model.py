@@ -52,6 +52,9 @@ class SteerableGINO(nn.Module):
     torch.Size([100, 9])
     """
 
+    geometry_dtype = torch.float64
+    learning_rate = 1e-2
+
     def __init__(
         self,
         irreps_in: Irreps | str,
@@ -68,6 +71,7 @@ class SteerableGINO(nn.Module):
         self.descriptor, self.embedding = descriptor, embedding
         self.blocks: Any = nn.ModuleList(blocks)
         self.head, self.resolution, self.conditions = head, resolution, conditions
+        self.uses_normals = descriptor.normals
         self._marks = irrep_columns(irreps_in, "0e").flatten().tolist()
 
     def forward(
