@@ -2,6 +2,7 @@
 
 from ._actions import move_cells, transform_features, transform_grid, transform_points
 from ._cartesian import irreps_to_tensor, six_to_tensor, tensor_to_irreps, tensor_to_six, von_mises
+from ._finite import FiniteGroup, finite_group
 from ._layout import join_irreps, split_irreps
 from ._matrices import (
     cube_rotations,
@@ -13,8 +14,10 @@ from ._matrices import (
 from ._wigner import irrep_matrix, wigner_d
 
 __all__ = [
+    "FiniteGroup",
     "cube_rotations",
     "cube_symmetries",
+    "finite_group",
     "irrep_matrix",
     "irreps_to_tensor",
     "join_irreps",

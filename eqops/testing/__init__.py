@@ -6,8 +6,8 @@ Hypothesis strategies are in :mod:`eqops.testing.strategies`.
 from importlib import import_module
 from typing import Any
 
+from ..groups import FiniteGroup
 from ._check import assert_equivariant, check_equivariance, collect_reports
-from ._groups import FiniteGroup
 from ._report import Report
 from ._specs import Features, Grid, Indices, Points, Scalars, Tensors, Vectors
 

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..groups import cube_rotations, cube_symmetries, random_rotation, rotation_about
+from ..groups import FiniteGroup, finite_group, random_rotation, rotation_about
+from ..groups._finite import FINITE_NAMES, names_finite_group
 from ._element import Element
 from ._subject import Subject
 
-_LARGEST_ORDER = 1000
 _MIRROR = torch.diag(torch.tensor([-1.0, 1, 1], dtype=torch.float64))
 _UP = torch.tensor([0.0, 0, 1], dtype=torch.float64)
 
@@ -39,50 +39,21 @@ class Group:
         return self
 
 
-class FiniteGroup(Group):
-    """All products of some orthogonal matrices. Every element is tested.
-
-    Parameters
-    ----------
-    generators : sequence of matrices
-        Each 3 x 3, or 2 x 2 to act on x and y. Pass float64 to test a float64 model.
-    name : str, optional
-        What reports call the group.
-
-    Examples
-    --------
-    >>> len(FiniteGroup([[[0, -1], [1, 0]], [[1, 0], [0, -1]]], name="D4").matrices)
-    8
-    """
-
-    def __init__(self, generators: Any, name: str | None = None) -> None:
-        if getattr(generators, "ndim", None) == 2:
-            generators = [generators]
-        self.matrices = _closure([_orthogonal(matrix) for matrix in generators])
-        self.name = name or f"a group of order {len(self.matrices)}"
-        self.planar = bool((self.matrices[:, 2, 2] > 1 - 1e-9).all())
+class _Finite(Group):
+    def __init__(self, group: FiniteGroup, name: str | None = None) -> None:
+        self.group, self.name, self.planar = group, name or group.name, group.planar
 
     def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
-        if subject.planar and not self.planar:
-            raise ValueError(
-                f"The arguments lie in a plane, but {self.name} moves the z axis. "
-                "Pass 2 x 2 generators, or say Grid(..., ndim=3)."
-            )
-        return [Element(matrix) for matrix in self.matrices[1:]]
+        matrices = finite_group(self.group, 2 if subject.planar else 3).matrices[1:]
+        # Elements that exchange the same axes come together, so that they can share the work.
+        axes = matrices.abs().argmax(2) @ torch.tensor([9, 3, 1])
+        return [Element(matrix) for matrix in matrices[axes.argsort(stable=True)]]
 
     def contains(self, element: Element) -> bool:
         linear = element.translation is None and not (element.shift or element.orders)
-        return linear and bool((self.matrices - element.matrix).abs().amax((1, 2)).min() < 1e-9)
-
-
-class _Cube(FiniteGroup):
-    def __init__(self, name: str, mirrors: bool, planar: bool) -> None:
-        matrices = cube_symmetries() if mirrors else cube_rotations()
-        # Elements that exchange the same axes come together, so that they can share the work.
-        axes = matrices.abs().argmax(2) @ torch.tensor([9, 3, 1])
-        matrices = matrices[axes.argsort(stable=True)]
-        self.matrices = matrices[matrices[:, 2, 2] == 1] if planar else matrices
-        self.name, self.planar = name, planar
+        return linear and bool(
+            (self.group.matrices - element.matrix).abs().amax((1, 2)).min() < 1e-9
+        )
 
 
 @dataclass
@@ -125,7 +96,8 @@ class _Motions(Group):
         )
 
     def on_grids(self) -> Group:
-        return _Cube(self.name, self.mirrors, self.planar) if self.rotations else self
+        cube = finite_group("Oh" if self.mirrors else "O", 2 if self.planar else 3)
+        return _Finite(cube, self.name) if self.rotations else self
 
     def _matrices(self, count: int, generator: torch.Generator) -> list[Tensor]:
         if self.planar:
@@ -182,27 +154,28 @@ class _Shifts(Group):
         return [Element(shift=shift) for shift in dict.fromkeys(shifts) if any(shift)]
 
 
-_IN_A_PLANE = {"O": "C4", "Oh": "D4", "SO3": "SO2", "O3": "O2", "SE3": "SE2", "E3": "E2"}
+_IN_A_PLANE = {"SO3": "SO2", "O3": "O2", "SE3": "SE2", "E3": "E2"}
 _NAMES = [*_IN_A_PLANE, *_IN_A_PLANE.values(), "translations", "permutations", "shifts"]
 
 
 def resolve(group: Any, planar: bool) -> list[Group]:
     """The factors of ``group``: a name, a group, or several joined by "+" or in a list."""
-    if isinstance(group, Group):
-        return [group]
     if isinstance(group, str):
         return [_named(name, planar) for name in group.split("+")]
-    if isinstance(group, Sequence) and all(isinstance(part, str | Group) for part in group):
+    if isinstance(group, Sequence) and all(isinstance(part, str | FiniteGroup) for part in group):
         return [factor for part in group for factor in resolve(part, planar)]
-    return [FiniteGroup(group)]
+    return [_Finite(finite_group(group))]
 
 
 def _named(text: str, planar: bool) -> Group:
+    if names_finite_group(text):
+        return _Finite(finite_group(text, 2 if planar else 3))
     key = re.sub(r"[\s()_]", "", text).lower()
     name = next((name for name in _NAMES if name.lower() in (key, f"{key}s")), None)
     if name is None:
         raise ValueError(
-            f"group={text!r} is unknown. Pass one of {', '.join(_NAMES)}, or a FiniteGroup."
+            f"group={text!r} is unknown. Pass one of {', '.join(_NAMES)}, "
+            f"{FINITE_NAMES}, or a FiniteGroup."
         )
     if name in ("permutations", "shifts"):
         return _Permutations() if name == "permutations" else _Shifts()
@@ -210,8 +183,6 @@ def _named(text: str, planar: bool) -> Group:
         return _Motions(name, rotations=False, translations=True, planar=planar)
     name = _IN_A_PLANE.get(name, name) if planar else name
     planar = name not in _IN_A_PLANE
-    if name in ("O", "Oh", "C4", "D4"):
-        return _Cube(name, mirrors=name in ("Oh", "D4"), planar=planar)
     return _Motions(name, mirrors="S" not in name, translations="E" in name, planar=planar)
 
 
@@ -236,35 +207,3 @@ def _reach(subject: Subject) -> float | None:
         return None
     spread = max(layout.spread(rows).item() for layout, rows in clouds)
     return (spread or max(layout.peak(rows).item() for layout, rows in clouds) or 2) / 2
-
-
-def _orthogonal(given: Any) -> Tensor:
-    matrix = torch.as_tensor(given, dtype=torch.float64, device="cpu")
-    if matrix.shape == (2, 2):
-        matrix = torch.block_diag(matrix, matrix.new_ones(1))
-    if matrix.shape != (3, 3) or not (matrix @ matrix.T - torch.eye(3)).abs().max() < 1e-5:
-        raise ValueError(
-            f"The generator {matrix.tolist()} is not an orthogonal 3 x 3 or 2 x 2 matrix. "
-            "Pass a list of rotations or mirrors."
-        )
-    if (matrix - matrix.round()).abs().max() < 1e-6:
-        return matrix.round()
-    u, _, vh = torch.linalg.svd(matrix)
-    return u @ vh
-
-
-def _closure(generators: list[Tensor]) -> Tensor:
-    found = torch.eye(3, dtype=torch.float64)[None]
-    done = 0
-    while done < len(found):
-        for generator in generators:
-            product = generator @ found[done]
-            if (found - product).abs().amax((1, 2)).min() > 1e-4:
-                found = torch.cat([found, product[None]])
-        done += 1
-        if len(found) > _LARGEST_ORDER:
-            raise ValueError(
-                f"The generators give more than {_LARGEST_ORDER} elements, so the group is "
-                "probably infinite. Check their angles, or name a continuous group."
-            )
-    return found
