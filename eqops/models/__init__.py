@@ -4,13 +4,14 @@ from typing import Any
 
 from ._eqfno import EqFNO, rollout
 from ._posed import FrameAveraged, Posed
+from .eqgino._factory import factory as _eqgino
 from .eqgino._geometry import EqGINOGeometry
 from .eqgino._model import EqGINO
 from .steerable._factory import factory as _steerable
 from .steerable._geometry import SteerableGeometry
 from .steerable._model import SteerableGINO
 
-FACTORIES: dict[str, Any] = {"steerable": _steerable}
+FACTORIES: dict[str, Any] = {"steerable": _steerable, "eqgino": _eqgino}
 
 __all__ = [
     "FACTORIES",

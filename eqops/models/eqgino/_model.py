@@ -51,6 +51,8 @@ class EqGINO(nn.Module):
         Shrink or grow each shape to fit the unit ball.
     geometry_only : bool
         Take no features, and give the encoder the constant 1.
+    constant : bool
+        Give the encoder the constant 1 before the features.
 
     Examples
     --------
@@ -59,6 +61,11 @@ class EqGINO(nn.Module):
     >>> model(pos, features, conditions=torch.ones(1, 1), directions=flow).shape
     torch.Size([100, 4])
     """
+
+    group = "O"
+    uses_normals = False
+    geometry_dtype = torch.float64
+    learning_rate = 5e-3
 
     def __init__(
         self,
@@ -71,6 +78,7 @@ class EqGINO(nn.Module):
         *,
         rescale: bool = True,
         geometry_only: bool = False,
+        constant: bool = False,
     ) -> None:
         super().__init__()
         if encoder.irreps_in.lmax > 0:
@@ -85,9 +93,11 @@ class EqGINO(nn.Module):
             )
         self.encoder, self.lifting, self.blocks = encoder, lifting, nn.ModuleList(blocks)
         self.decoder, self.projection, self.head = decoder, projection, head
-        self.rescale, self.geometry_only = rescale, geometry_only
+        self.rescale, self.constant = rescale, constant or geometry_only
         self.conditions = lifting.irreps_in.dim - encoder.irreps_out.dim
-        self.irreps_in = Irreps("") if geometry_only else encoder.irreps_in
+        self.irreps_in = Irreps(
+            [(1, (0, ir.p)) for n, ir in encoder.irreps_in for _ in range(n)][self.constant :]
+        ).simplify()
         self.irreps_out = (head or projection).irreps_out
 
     def forward(
@@ -188,6 +198,7 @@ class EqGINO(nn.Module):
         quadrature: Literal["mean", "sum"] = "mean",
         smooth: bool = False,
         tabulate: bool = True,
+        constant: bool = False,
     ) -> Self:
         """The standard model. The defaults are those of the authors' code (EqGINO* in the paper).
 
@@ -221,7 +232,8 @@ class EqGINO(nn.Module):
                 f"width={width}, depth={depth}, conditions={conditions} and irreps_out="
                 f"'{irreps_out}' give no model. Only conditions may be zero, and none negative."
             )
-        inputs = irreps_in if irreps_in.dim else Irreps("0e")
+        constant = constant or not irreps_in.dim
+        inputs = Irreps("0e" * constant) + irreps_in
         lattice = Lattice.cube(size, extent)
         modes = orbit_partition(size, orbits)
         integral: dict[str, Any] = {
@@ -241,7 +253,7 @@ class EqGINO(nn.Module):
             MLP([width, 256, irreps_out.dim]),
             LocalFrameHead(irreps_out, frame=PublishedFrame()),
             rescale=rescale,
-            geometry_only=irreps_in.dim == 0,
+            constant=constant,
         )
 
     @classmethod
@@ -286,14 +298,14 @@ class EqGINO(nn.Module):
         )
 
     def _features(self, features: Tensor | None, sources: LatticeGraph) -> Tensor:
-        if self.geometry_only and (features is None or features.shape[1:] == (0,)):
+        if not self.irreps_in and (features is None or features.shape[1:] == (0,)):
             return torch.ones_like(sources.point_radii)[:, None]
-        if self.geometry_only or features is None:
+        if not self.irreps_in or features is None:
             given = "is missing" if features is None else f"has shape {tuple(features.shape)}"
             raise ValueError(
                 f"features {given}, but the model was built for irreps_in='{self.irreps_in}'."
             )
-        return features
+        return nn.functional.pad(features, (1, 0), value=1.0) if self.constant else features
 
     def _lift(self, u: Tensor, conditions: Tensor, graph: LatticeGraph) -> Tensor:
         """The field on the whole lattice. All the empty nodes of a shape share one value."""
