@@ -1,6 +1,6 @@
 """One simulation case, as tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
@@ -17,14 +17,14 @@ from .mesh._geometry import (
     Face,
     Geometry,
     Layout,
-    surface_geometry,
-    volume_geometry,
+    Mesh,
+    measure,
 )
 
 MAX_POINTS = 50_000_000
-_SIMPLICES: dict[int, tuple[str, int, Sequence[Face], Callable[..., Geometry]]] = {
-    2: ("triangles", TRIANGLE, [[[0, 1, 2]]], surface_geometry),
-    3: ("tetrahedra", TETRA, [[[0, 1, 3]], [[1, 2, 3]], [[2, 0, 3]], [[0, 2, 1]]], volume_geometry),
+_SIMPLICES: dict[int, tuple[str, int, Sequence[Face]]] = {
+    2: ("triangles", TRIANGLE, [[[0, 1, 2]]]),
+    3: ("tetrahedra", TETRA, [[[0, 1, 3]], [[1, 2, 3]], [[2, 0, 3]], [[0, 2, 1]]]),
 }
 
 
@@ -140,6 +140,10 @@ class Sample:
     loads : dict of str
         The arrays that are known to be the ``"pressure"`` and the ``"shear"`` on the wall. A minus
         before the name marks the opposite sign, as in ``"-wallShearStress"``.
+    fluid : "outside", "inside" or None
+        Where the fluid is: around a body, or within a duct. A volume mesh of the fluid has it
+        ``"inside"``. ``None`` is unknown. It sets the sign of pressure forces, and leaves the
+        normals alone.
 
     Examples
     --------
@@ -162,11 +166,14 @@ class Sample:
     units: dict[str, str] = field(default_factory=dict)
     types: dict[str, str] = field(default_factory=dict)
     loads: dict[str, str] = field(default_factory=dict)
+    fluid: str | None = None
 
     def __post_init__(self) -> None:
         own = self.__dict__  # a frozen instance refuses plain assignment
         own["pos"] = as_points(self.pos)
         count = len(self.pos)
+        if self.fluid not in (None, "outside", "inside"):
+            raise ValueError(f"fluid is {self.fluid!r}, but must be 'outside', 'inside' or None.")
         if self.weights is None:
             from eqops.bases import estimate_weights
 
@@ -266,8 +273,14 @@ def mesh_sample(
     return Sample(pos, weights, normals, faces=faces, cells=cells, **rest)
 
 
+def from_mesh(pos: Tensor, mesh: Mesh, **rest: Any) -> Sample:
+    """A sample with the weights, normals, faces and cells of a mesh."""
+    geometry, fluid = measure(as_array(pos), mesh)
+    return mesh_sample(pos, geometry, mesh.layout, mesh.dimension, **{"fluid": fluid} | rest)
+
+
 def _from_simplices(pos: Any, simplices: Any, dimension: int, rest: dict[str, Any]) -> Sample:
-    name, code, faces, measure = _SIMPLICES[dimension]
+    name, code, faces = _SIMPLICES[dimension]
     points, given = as_points(pos), as_tensor(simplices)
     _check_shape(given, name, None, dimension + 1)
     if given.is_floating_point() or not len(given):
@@ -275,5 +288,5 @@ def _from_simplices(pos: Any, simplices: Any, dimension: int, rest: dict[str, An
     nodes = as_array(given.long())
     check_nodes(nodes, len(points))
     layout = Layout.of_blocks([(code, nodes)])
-    geometry = measure(as_array(points), [Block(np.arange(len(nodes)), nodes, faces)], layout)
-    return mesh_sample(points, geometry, layout, dimension, **rest)
+    blocks = [Block(np.arange(len(nodes)), nodes, faces)]
+    return from_mesh(points, Mesh(layout, blocks, dimension), **rest)

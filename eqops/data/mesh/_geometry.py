@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ._orientation import connect, outward_signs, runs, weld
+from ._orientation import connect, enclosing_sign, outward_signs, runs, weld
 from ._polygons import (
     centre_and_radius,
     cone_volume,
@@ -62,6 +62,20 @@ class Layout(NamedTuple):
         )
 
 
+class Mesh(NamedTuple):
+    """The cells of the highest ``dimension``, 2 or 3, apart from where their points lie.
+
+    A block of ``polyhedra`` has a row for each face, in any winding, and names the face's cell.
+    ``wound`` states that every face of a surface points out of the fluid, as OpenFOAM's do.
+    """
+
+    layout: Layout
+    blocks: Sequence[Block]
+    dimension: int
+    polyhedra: Sequence[Block] = ()
+    wound: bool = False
+
+
 class Geometry(NamedTuple):
     weights: ndarray
     normals: ndarray
@@ -78,6 +92,14 @@ class Walls(NamedTuple):
 
 
 def surface_geometry(points: ndarray, blocks: Sequence[Block], layout: Layout) -> Geometry:
+    return measure(points, Mesh(layout, blocks, 2))[0]
+
+
+def measure(points: ndarray, mesh: Mesh) -> tuple[Geometry, str | None]:
+    """A mesh's geometry, and the side that the fluid is on if its winding tells."""
+    layout, blocks = mesh.layout, mesh.blocks
+    if mesh.dimension == 3:
+        return volume_geometry(points, blocks, layout, mesh.polyhedra), None
     points = points - points.mean(0)
     pieces = [(block, corners) for block in blocks for corners in block.faces[0]]
     polygons = [measure_polygons(points, block.nodes[:, corners]) for block, corners in pieces]
@@ -87,9 +109,14 @@ def surface_geometry(points: ndarray, blocks: Sequence[Block], layout: Layout) -
     weights = point_areas(polygons, len(points))
     centre, radius = centre_and_radius(points, weights)
     labels, edges = connect(points, [block.corners for block in polygons], radius)
-    signs = outward_signs(points, polygons, edges, centre, radius)
+    if mesh.wound:
+        sign = enclosing_sign(polygons, centre)
+        signs = [np.full(len(block.area), sign) for block in polygons]
+        fluid = "inside" if sign > 0 else "outside"
+    else:
+        signs, fluid = outward_signs(points, polygons, edges, centre, radius), None
     normals = point_normals(polygons, signs, labels, radius)
-    return Geometry(weights, normals, triangulate(polygons, signs), sizes)
+    return Geometry(weights, normals, triangulate(polygons, signs), sizes), fluid
 
 
 def _cone_volumes(points: ndarray, nodes: ndarray, faces: Sequence[Face], tips: ndarray) -> ndarray:

@@ -176,3 +176,10 @@ def outward_signs(
     mean_height = ratio(np.bincount(patch, relative * height * area), np.bincount(patch, area))
     outward = np.sign(mean_height) * (np.abs(mean_height) > _FLAT * radius)
     return np.split(relative * outward[patch], np.cumsum([len(b.area) for b in blocks])[:-1])
+
+
+def enclosing_sign(blocks: Sequence[Polygons], centre: ndarray) -> int:
+    """1 if faces that are wound alike point away from a space that they enclose, or else -1."""
+    net = np.linalg.norm(sum(b.unit @ b.area for b in blocks))
+    volume = sum(dot(b.centre - centre[:, None], b.unit) @ b.area for b in blocks)
+    return 1 if volume > 0 and net < 0.537 * sum(b.area.sum() for b in blocks) else -1
