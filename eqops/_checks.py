@@ -5,9 +5,14 @@ from e3nn.o3 import Irreps
 from torch import Tensor
 
 
+def values_of(x: Tensor) -> Tensor:
+    """The numbers in ``x``, for a check to read. Under ``vmap``, those of all the inputs."""
+    return torch.func.debug_unwrap(x).detach()
+
+
 def check_finite(x: Tensor, name: str) -> None:
     """Refuse NaN and infinity. This reads values, so compiled graphs leave it out."""
-    if torch.compiler.is_compiling() or x.detach().sum().isfinite():
+    if torch.compiler.is_compiling() or not x.numel() or (x := values_of(x)).sum().isfinite():
         return
     bad = (~x.isfinite()).nonzero()
     if len(bad):
@@ -17,11 +22,16 @@ def check_finite(x: Tensor, name: str) -> None:
         )
 
 
-def check_points(pos: Tensor, name: str = "pos") -> None:
-    """Require a non-empty, finite, floating-point ``(N, 3)`` tensor."""
-    if pos.ndim != 2 or pos.shape[1] != 3:
+def check_points(pos: Tensor, name: str = "pos", ndim: int = 3) -> None:
+    """Require a non-empty, finite, floating-point ``(N, ndim)`` tensor."""
+    if not isinstance(pos, Tensor):
+        raise TypeError(
+            f"{name} is of type {type(pos).__name__}, but must be a tensor. Convert it with "
+            "torch.as_tensor; or, if it is prepared geometry, call this model's own prepare."
+        )
+    if pos.ndim != 2 or pos.shape[1] != ndim:
         raise ValueError(
-            f"{name} has shape {tuple(pos.shape)}, but points are (N, 3). "
+            f"{name} has shape {tuple(pos.shape)}, but points are (N, {ndim}). "
             "For several shapes, concatenate their points and pass batch=."
         )
     if not pos.is_floating_point():
@@ -57,10 +67,11 @@ def check_weights(weights: Tensor, count: int) -> None:
             f"weights has shape {tuple(weights.shape)}, but there are {count} points. "
             f"Pass shape ({count},)."
         )
-    check_finite(weights, "weights")
-    if (weights < 0).any():
+    values = values_of(weights)
+    if not ((values >= 0) & (values < torch.inf)).all():
+        check_finite(values, "weights")
         raise ValueError(
-            f"weights has the negative value {weights.min().item():g}, but weights are areas or "
+            f"weights has the negative value {values.min().item():g}, but weights are areas or "
             "volumes. Pass their absolute values."
         )
 
@@ -69,12 +80,14 @@ def shape_index(batch: Tensor | None, pos: Tensor, name: str = "batch") -> tuple
     """Return each point's shape number, checked, and the number of shapes."""
     if batch is None:
         return pos.new_zeros(pos.shape[0], dtype=torch.long), 1
-    if batch.shape != pos.shape[:1] or batch.is_floating_point() or batch.min() < 0:
+    fits = batch.shape == pos.shape[:1] and not batch.is_floating_point()
+    low, high = torch.stack(batch.aminmax()).tolist() if fits else (-1, -1)
+    if low < 0:
         raise ValueError(
             f"{name} has shape {tuple(batch.shape)} and dtype {batch.dtype}, but it must give each "
             f"of the {pos.shape[0]} points the number of its shape, an integer from 0."
         )
-    return batch.long(), int(batch.max()) + 1
+    return batch.long(), high + 1
 
 
 def check_query_batch(query: Tensor | None, query_batch: Tensor | None) -> None:
@@ -83,9 +96,9 @@ def check_query_batch(query: Tensor | None, query_batch: Tensor | None) -> None:
         raise ValueError("query_batch was passed without query. Pass both, or neither.")
 
 
-def query_index(query: Tensor, query_batch: Tensor | None, shapes: int) -> Tensor:
+def query_index(query: Tensor, query_batch: Tensor | None, shapes: int, ndim: int = 3) -> Tensor:
     """Check the query points, and return each one's shape number."""
-    check_points(query, "query")
+    check_points(query, "query", ndim)
     index, named = shape_index(query_batch, query, "query_batch")
     if named > shapes or (shapes > 1 and query_batch is None):
         raise ValueError(

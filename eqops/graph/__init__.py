@@ -1,6 +1,7 @@
 """Lattices, neighbours and kernels: operators between points and grids."""
 
 from .._compute.sparse import Pairs, sparse_product
+from ._cloud import PointCloud, check_cloud, check_geometry, check_inputs
 from ._deflection import Deflection
 from ._descriptor import ShapeDescriptor, Sites, Survey
 from ._distance_kernel import DistanceKernel
@@ -27,6 +28,7 @@ __all__ = [
     "LatticeGraph",
     "Neighbourhoods",
     "Pairs",
+    "PointCloud",
     "PointsToGrid",
     "PosedLattice",
     "RadiusConv",
@@ -37,6 +39,9 @@ __all__ = [
     "SteerableKernel",
     "SteerablePointsToGrid",
     "Survey",
+    "check_cloud",
+    "check_geometry",
+    "check_inputs",
     "farthest_points",
     "interpolation",
     "lattice_graph",

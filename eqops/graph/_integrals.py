@@ -13,6 +13,7 @@ from .._compute.dense import join
 from .._compute.recompute import recomputed
 from .._compute.sparse import sparse_product
 from ._distance_kernel import DistanceKernel
+from ._fields import check_field, either_order
 from ._kernel_table import KernelTable, TableSize, fit_table, fixed_table
 from ._lattice import Lattice
 from ._lattice_graph import LatticeGraph, Piece, lattice_graph
@@ -184,6 +185,8 @@ class PointsToGrid(_KernelIntegral):
     torch.Size([1, 8, 8, 8, 4])
     """
 
+    maps, keywords = ("points", "grid"), ("weights", "batch")
+
     def forward(
         self,
         pos: Tensor | LatticeGraph,
@@ -244,15 +247,13 @@ class GridToPoints(_KernelIntegral):
     torch.Size([100, 4])
     """
 
+    maps, keywords = ("grid", "points"), ("batch",)
+
+    @either_order
     def forward(
-        self, field: Tensor, pos: Tensor | LatticeGraph, *, batch: Tensor | None = None
+        self, pos: Tensor | LatticeGraph, field: Tensor, *, batch: Tensor | None = None
     ) -> Tensor:
-        check_width(field, self.irreps_in, "field")
-        if field.shape[1:-1] != self.lattice.shape:
-            raise ValueError(
-                f"field has shape {tuple(field.shape)}, but the lattice needs "
-                f"(shapes, {', '.join(map(str, self.lattice.shape))}, {self._width})."
-            )
+        check_field(field, self.irreps_in, self.lattice, pos, batch)
         check_finite(field, "field")
         graph = self._graph(pos, field.dtype, batch=batch, shapes=field.shape[0])
         return self.from_nodes(graph, field.flatten(0, 3).index_select(0, graph.nodes))

@@ -11,7 +11,7 @@ from ._norm import Norm
 from ._perceptron import Geometric, VectorPerceptron
 from ._polynomial import Polynomial
 from ._quadratic import Quadratic
-from ._sequential import Sequential
+from ._sequential import Sequential, SequentialGeometry
 
 __all__ = [
     "MLP",
@@ -25,6 +25,7 @@ __all__ = [
     "Polynomial",
     "Quadratic",
     "Sequential",
+    "SequentialGeometry",
     "VectorPerceptron",
     "irrep_columns",
 ]

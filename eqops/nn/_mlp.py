@@ -14,8 +14,8 @@ from .._compute.dense import join, linear, row_blocks
 class MLP(nn.Module):
     """Affine maps, with the exact GELU between them and none after the last.
 
-    Inputs and outputs are scalars (``0e``), so the layer is exact under O(3). Weights start at a
-    scale that keeps the signal's variance, however deep the network is.
+    Inputs and outputs are scalars (``0e``), so the layer is invariant under O(3). Weights start at
+    a scale that keeps the signal's variance, however deep the network is.
 
     Maps ``(..., sizes[0])`` to ``(..., sizes[-1])``.
 
@@ -29,6 +29,8 @@ class MLP(nn.Module):
     >>> MLP([2, 16, 16, 3])(torch.ones(5, 2)).shape
     torch.Size([5, 3])
     """
+
+    keywords = ()
 
     def __init__(self, sizes: Sequence[int]) -> None:
         super().__init__()
