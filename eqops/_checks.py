@@ -10,6 +10,12 @@ def values_of(x: Tensor) -> Tensor:
     return torch.func.debug_unwrap(x).detach()
 
 
+def check_in_graph(holds: Tensor, message: str) -> None:
+    """Raise from inside a compiled graph, if this version of PyTorch has a way to."""
+    if hasattr(torch, "_assert_async"):
+        torch._assert_async(holds, message)
+
+
 def check_finite(x: Tensor, name: str) -> None:
     """Refuse NaN and infinity. This reads values, so compiled graphs leave it out."""
     if torch.compiler.is_compiling() or not x.numel() or (x := values_of(x)).sum().isfinite():

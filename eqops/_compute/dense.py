@@ -9,10 +9,10 @@ from torch import Tensor
 
 from .eager import has_onednn, is_eager_cpu, is_plain_eager
 from .matmul import matmul
-from .memory import reuse_freed_memory
 
 _BLOCK_VALUES = 2**21  # a block this large stays in cache from one layer to the next
 _ROUND_ROWS = 1024  # oneDNN generates code for each new shape, so it gets only round ones
+_FUSED_LINEAR: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool = False) -> Tensor:
@@ -48,7 +48,6 @@ def row_blocks(x: Tensor, width: int) -> Sequence[Tensor]:
     """
     if not is_eager_cpu(x) or len(x) <= 2 * _ROUND_ROWS:
         return [x]
-    reuse_freed_memory()
     step = max(_BLOCK_VALUES // width // _ROUND_ROWS, 1) * _ROUND_ROWS
     blocks, rest = divmod(len(x), step)
     sizes = [step] * blocks + [rest - rest % _ROUND_ROWS, rest % _ROUND_ROWS]
@@ -62,7 +61,8 @@ def join(blocks: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     return (
-        has_onednn(x)
+        _FUSED_LINEAR is not None
+        and has_onednn(x)
         and x.ndim == 2
         and x.shape[0] > 0
         and x.shape[0] % _ROUND_ROWS == 0
@@ -75,7 +75,7 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
 def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
     """``F.linear`` by oneDNN, outside autograd."""
     activation, approximation = ("gelu", "none") if gelu else ("none", "")
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, activation, [], approximation)
+    return _FUSED_LINEAR(x, weight, bias, activation, [], approximation)
 
 
 class _Linear(torch.autograd.Function):

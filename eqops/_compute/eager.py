@@ -1,4 +1,8 @@
-"""When a faster route than PyTorch's ordinary operators is open."""
+"""When a faster route than PyTorch's ordinary operators is open.
+
+PyTorch answers some of these questions only under private names. Where one is missing, the answer
+is the cautious one, and the ordinary operators do the work.
+"""
 
 import torch
 from torch import Tensor
@@ -13,18 +17,25 @@ def is_eager_cpu(x: Tensor) -> bool:
     return not torch.compiler.is_compiling() and x.is_cpu
 
 
+def may_be_transformed() -> bool:
+    """Whether a transform of ``torch.func``, or a forward-mode derivative, may be under way."""
+    try:
+        return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    except AttributeError:
+        return True
+
+
 def is_plain_eager(x: Tensor) -> bool:
     """Whether ``x`` is outside compilers, autocast, ``vmap`` and forward-mode derivatives.
 
     Those have no rules for oneDNN's operators, or for writing into a given tensor.
     """
-    return not (
-        torch.compiler.is_compiling()
-        or torch.is_autocast_enabled(x.device.type)
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._functorch.is_legacy_batchedtensor(x)
-        or forward_ad._current_level >= 0
-    )
+    if torch.compiler.is_compiling() or torch.is_autocast_enabled(x.device.type):
+        return False
+    try:
+        return not (may_be_transformed() or torch._C._functorch.is_legacy_batchedtensor(x))
+    except AttributeError:
+        return False
 
 
 def has_onednn(x: Tensor) -> bool:
@@ -36,3 +47,15 @@ def has_onednn(x: Tensor) -> bool:
         and torch.backends.mkldnn.is_available()
         and bool(torch.backends.mkldnn.enabled)
     )
+
+
+def may_round_products(x: Tensor) -> bool:
+    """Whether float32 matrix products on the device of ``x`` may run in TF32 or bfloat16.
+
+    On a GPU an environment variable can force that, so no setting rules it out.
+    """
+    if not x.is_cpu or torch.compiler.is_compiling():
+        return not x.is_cpu
+    if settings := getattr(torch.backends.mkldnn, "matmul", None):  # new in PyTorch 2.9
+        return settings.fp32_precision not in ("none", "ieee")
+    return torch.get_float32_matmul_precision() != "highest"

@@ -2,8 +2,8 @@
 
 PyTorch gives them to MKL, which leaves AVX-512 unused on AMD's processors, and takes twice as
 long as oneDNN there. The one way to oneDNN is to allow it bfloat16 arithmetic, which it takes up
-only on processors with matrix units. So that is allowed for the length of one product, and only
-where the result is seen to keep all the digits of float32.
+only on processors with matrix units. After ``tune_process``, that is allowed for the length of one
+product, and only where the result is seen to keep all the digits of float32.
 """
 
 from functools import cache
@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import process
 from .eager import has_onednn
 
 _SETTINGS: Any = getattr(torch.backends.mkldnn, "matmul", None)  # new in PyTorch 2.9
@@ -31,7 +32,8 @@ def matmul(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
 
 def _suits_onednn(a: Tensor, b: Tensor) -> bool:
     return (
-        has_onednn(a)
+        process.tuned
+        and has_onednn(a)
         and has_onednn(b)
         and a.numel() * b.shape[-1] >= _LEAST_PRODUCTS
         and _SETTINGS is not None
@@ -42,7 +44,8 @@ def _suits_onednn(a: Tensor, b: Tensor) -> bool:
 
 @cache
 def _keeps_float32() -> bool:
-    if torch.backends.cpu.get_cpu_capability() != "AVX512" or torch.cpu._is_amx_tile_supported():
+    has_matrix_units = getattr(torch.cpu, "_is_amx_tile_supported", lambda: True)
+    if torch.backends.cpu.get_cpu_capability() != "AVX512" or has_matrix_units():
         return False
     x = torch.full((2, 128, 128), 1 + 2**-12, dtype=torch.float32, device="cpu")
     return bool((_by_onednn(x, torch.ones_like(x)) == 128 * x).all())

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.utils.checkpoint import checkpoint
 
+from .eager import may_be_transformed
+
 
 def recomputed(function: Callable[..., Any], *args: object, uses: Iterable[nn.Module]) -> Any:
     """Call ``function`` keeping none of its inner tensors, which the backward pass makes again.
@@ -18,7 +20,7 @@ def recomputed(function: Callable[..., Any], *args: object, uses: Iterable[nn.Mo
     """
     if torch.compiler.is_compiling():
         return checkpoint(function, *args, use_reentrant=False)
-    if not torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
+    if not torch.is_grad_enabled() or may_be_transformed():
         return function(*args)  # torch.func's transforms cannot recompute
     call = _Call(function, uses)
     state: dict[str, Tensor] = {}

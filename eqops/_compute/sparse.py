@@ -12,6 +12,7 @@ from .._checks import check_rows
 from .eager import is_plain_eager
 
 MAX_PAIRS = 2**31 - 1  # indices are int32, which halves the memory of a graph
+_FUSED_DOTS: Any = getattr(torch.ops.aten, "_embedding_bag_per_sample_weights_backward", None)
 
 
 class Pairs(NamedTuple):
@@ -191,7 +192,10 @@ class _PairDots(torch.autograd.Function):
 
     @staticmethod
     def forward(left: Tensor, right: Tensor, pairs: Pairs) -> Tensor:
-        return torch.ops.aten._embedding_bag_per_sample_weights_backward(
+        if _FUSED_DOTS is None:
+            ends = left.index_select(0, pairs.rows), right.index_select(0, pairs.columns)
+            return (ends[0] * ends[1]).sum(1)
+        return _FUSED_DOTS(
             left.contiguous(), right.contiguous(), pairs.columns, pairs.row_starts, pairs.rows, 0
         )
 

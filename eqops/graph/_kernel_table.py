@@ -11,6 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .._checks import check_in_graph
 from .._compute.sparse import Pairs, equal_rows, sparse_product
 
 Kernel = Callable[[Tensor, Tensor], Tensor]
@@ -83,7 +84,7 @@ def fixed_table(
     coefficients, by_degree, by_term = _sample(
         kernel, span, radius, size.panels, size.terms + 2, like
     )
-    torch._assert_async(
+    check_in_graph(
         ~(by_degree[-1] + by_term[size.terms :].sum() > 8),
         "The kernel has outgrown the table in this compiled graph. "
         "Call model.prepare again, or the model once without compiling, to resize it.",

@@ -9,6 +9,11 @@ from eqops._compute.matmul import matmul
 pytestmark = pytest.mark.skipif(_matmul._SETTINGS is None, reason="needs PyTorch 2.9")
 
 
+@pytest.fixture(autouse=True)
+def _tuned(monkeypatch):
+    monkeypatch.setattr(_matmul.process, "tuned", True)
+
+
 def error(a, b):
     exact = a.double() @ b.double()
     return (matmul(a, b) - exact).norm() / exact.norm()
