@@ -7,6 +7,7 @@ from .formats._files import SUFFIXES, add_arrays, find_files, read, replacing, w
 from .formats._point_tables import read_cases
 from .formats._tables import read_table
 from .mesh._diagnostics import open_edges, roughness
+from .mesh._fluid import fluid_side
 from .mesh._forces import drag_coefficient, force, frontal_area, lift_coefficient, moment
 from .mesh._refine import refine
 from .pictures._pictures import plot_comparison
@@ -22,6 +23,7 @@ __all__ = [
     "drag_coefficient",
     "elastic_brackets",
     "find_files",
+    "fluid_side",
     "force",
     "frontal_area",
     "lift_coefficient",

@@ -1,8 +1,9 @@
 """One simulation case, as tensors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,18 +11,12 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from .mesh._geometry import (
-    TETRA,
-    TRIANGLE,
-    Block,
-    Face,
-    Geometry,
-    Layout,
-    Mesh,
-    measure,
-)
+from ._derived import Derived, Part
+from .mesh._geometry import TETRA, TRIANGLE, Block, Face, Layout, Mesh, indices, measure
+from .mesh._polygons import add_up
 
 MAX_POINTS = 50_000_000
+_PARTS = ("weights", "normals", "faces", "cells")
 _SIMPLICES: dict[int, tuple[str, int, Sequence[Face]]] = {
     2: ("triangles", TRIANGLE, [[[0, 1, 2]]]),
     3: ("tetrahedra", TETRA, [[[0, 1, 3]], [[1, 2, 3]], [[2, 0, 3]], [[0, 2, 1]]]),
@@ -111,7 +106,9 @@ def check_field(values: Tensor, name: str, count: int, of: str = "points") -> No
 class Sample:
     """One case: points, the area or volume that each stands for, and values on them.
 
-    Arrays may be given as NumPy arrays or lists. Use :func:`dataclasses.replace` to change one.
+    Arrays may be given as NumPy arrays or lists, and are kept on the device of ``pos``. Use
+    :func:`dataclasses.replace` to change one. Weights, normals, faces and cell sizes that eqops
+    computed follow a new ``pos``, and are differentiable in it. Those that you pass stay yours.
 
     Parameters
     ----------
@@ -154,19 +151,20 @@ class Sample:
     """
 
     pos: Tensor
-    weights: Tensor = cast(Tensor, None)  # noqa: RUF009
-    normals: Tensor | None = None
+    weights: Part[Tensor] = Part()  # noqa: RUF009
+    normals: Part[Tensor | None] = Part()  # noqa: RUF009
     fields: dict[str, Tensor] = field(default_factory=dict)
     cell_fields: dict[str, Tensor] = field(default_factory=dict)
     conditions: dict[str, float] = field(default_factory=dict)
     directions: dict[str, Tensor] = field(default_factory=dict)
-    faces: Tensor | None = None
+    faces: Part[Tensor | None] = Part()  # noqa: RUF009
     name: str = ""
-    cells: Cells | None = None
+    cells: Part[Cells | None] = Part()  # noqa: RUF009
     units: dict[str, str] = field(default_factory=dict)
     types: dict[str, str] = field(default_factory=dict)
     loads: dict[str, str] = field(default_factory=dict)
     fluid: str | None = None
+    _derived: dict[str, Derived] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         own = self.__dict__  # a frozen instance refuses plain assignment
@@ -174,21 +172,25 @@ class Sample:
         count = len(self.pos)
         if self.fluid not in (None, "outside", "inside"):
             raise ValueError(f"fluid is {self.fluid!r}, but must be 'outside', 'inside' or None.")
-        if self.weights is None:
-            from eqops.bases import estimate_weights
-
-            own["weights"] = estimate_weights(self.pos)
+        self._follow_points()
+        device, given = self.pos.device, [name for name in _PARTS if self.is_given(name)]
         shapes = {"weights": (count,), "normals": (count, 3), "faces": (None, 3)}
-        for name, shape in shapes.items():
-            if own[name] is not None:
-                own[name] = as_tensor(own[name]).to(torch.long if name == "faces" else torch.double)
-                _check_shape(own[name], name, *shape)
+        for name in (name for name in given if name in shapes):
+            dtype = torch.long if name == "faces" else torch.double
+            own[name] = as_tensor(own[name]).to(device, dtype)
+            _check_shape(own[name], name, *shapes[name])
         if not (self.weights >= 0).all() or not self.weights.sum().isfinite():
             raise ValueError("weights are areas or volumes, so must be finite and not negative.")
-        if self.faces is not None:
+        if "faces" in given:
             check_nodes(as_array(self.faces), count)
+        if "cells" in given:
+            own["cells"] = _on_device(own["cells"], device)
+            if own["cells"].dimension:  # stored with their mesh, so they may be its own
+                parts = {name: own[name] for name in given}
+                rule = partial(_remeasured, self.pos.detach().clone(), parts)
+                own["_derived"] |= dict.fromkeys(parts, Derived(rule, self.pos, parts))
         for group in ("fields", "cell_fields", "directions"):
-            own[group] = {name: as_tensor(values) for name, values in own[group].items()}
+            own[group] = {name: as_tensor(x).to(device) for name, x in own[group].items()}
         own["directions"] = {name: vector.double() for name, vector in self.directions.items()}
         own["conditions"] = {name: float(value) for name, value in self.conditions.items()}
         for name, values in self.fields.items():
@@ -198,6 +200,23 @@ class Sample:
                 check_field(values, f"The cell array {name!r}", len(self.cells.sizes), "cells")
         for name, vector in self.directions.items():
             _check_shape(vector, f"The direction {name!r}", 3)
+
+    def _follow_points(self) -> None:
+        """Keep the derived parts that the caller left alone, and derive them for these points."""
+        own = self.__dict__
+        kept = {name: old for name, old in self._derived.items() if own[name] is old.parts[name]}
+        moved = {
+            old: old if old.pos is self.pos else Derived(old.rule, self.pos)
+            for old in set(kept.values())
+        }
+        own["_derived"] = {name: moved[old] for name, old in kept.items()}
+        if own["weights"] is None:
+            own["_derived"]["weights"] = Derived(_estimated, self.pos)
+        own.update(dict.fromkeys(self._derived))
+
+    def is_given(self, name: str) -> bool:
+        """Whether the caller supplied ``"weights"`` or ``"normals"``, so they ignore ``pos``."""
+        return name not in self._derived and getattr(self, name) is not None
 
     def __repr__(self) -> str:
         groups = ("fields", "cell_fields", "conditions", "directions")
@@ -232,14 +251,20 @@ class Sample:
         )
 
     def to_points(self, values: Tensor) -> Tensor:
-        """Average cell values onto the points by area or volume. Unused points get zero."""
+        """Average cell values onto the points by area or volume.
+
+        A point that no cell uses takes the value of the nearest one that a cell does.
+        """
         cells, cell = self._incidence()
         check_field(values, "values", len(cells.sizes), "cells")
         share = (cells.sizes / cells.offsets.diff().clamp(min=1))[cell]
-        weightless = torch.bincount(cells.nodes, share, len(self.pos)) == 0
-        share[weightless[cells.nodes]] = 1
+        weightless = add_up(cells.nodes, share, len(self.pos)) == 0
+        share = share.masked_fill(weightless[cells.nodes], 1)
         used = share > 0  # boundary cells in a volume mesh often hold NaN
-        return _average(values, cell[used], cells.nodes[used], share[used], len(self.pos))
+        nodes = cells.nodes[used]
+        averages = _average(values, cell[used], nodes, share[used], len(self.pos))
+        known = torch.zeros_like(weightless).index_fill_(0, nodes, True)
+        return averages if known.all() else averages[nearest_of(self.pos, known)]
 
     def to_cells(self, values: Tensor) -> Tensor:
         """Average point values over the nodes of each cell."""
@@ -257,36 +282,105 @@ class Sample:
 
 
 def _average(values: Tensor, source: Tensor, target: Tensor, share: Tensor, count: int) -> Tensor:
-    values = values if values.is_floating_point() else values.double()
-    share = (share / torch.bincount(target, share, count)[target]).to(values.dtype)
+    values = (values if values.is_floating_point() else values.double()).to(share.device)
+    share = (share / add_up(target, share, count)[target]).to(values.dtype)
     terms = values[source] * share.view(-1, *[1] * (values.ndim - 1))
     return values.new_zeros(count, *values.shape[1:]).index_add_(0, target, terms)
 
 
-def mesh_sample(
-    pos: Tensor, geometry: Geometry, layout: Layout, dimension: int, **rest: Any
-) -> Sample:
-    """A sample from a measured mesh."""
-    weights, normals, faces, sizes = map(as_tensor, geometry)
-    nodes, offsets, types = map(as_tensor, layout)
-    cells = Cells(nodes, offsets, types.byte(), sizes, dimension)
-    return Sample(pos, weights, normals, faces=faces, cells=cells, **rest)
+def nearest_of(pos: Tensor, known: Tensor) -> Tensor:
+    """For each point, the number of the nearest that the mask ``known`` marks."""
+    from scipy.spatial import KDTree
+
+    points, marked = as_array(pos), as_array(known)
+    rows = np.arange(len(points))
+    rows[~marked] = rows[marked][KDTree(points[marked]).query(points[~marked])[1]]
+    return indices(rows, pos)
+
+
+def _on_device(cells: Cells, device: torch.device) -> Cells:
+    return Cells._make([*(x.to(device) for x in cells[:4]), cells.dimension])
+
+
+def _estimated(pos: Tensor) -> dict[str, Any]:
+    from eqops.bases import estimate_weights
+
+    return {"weights": estimate_weights(pos)}
+
+
+def _measured(mesh: Mesh, count: int, pos: Tensor) -> dict[str, Any]:
+    if len(pos) != count:
+        raise ValueError(
+            f"pos has {len(pos)} points, but the sample's mesh has {count}. Build a new sample, "
+            "with Sample.from_triangles for example."
+        )
+    parts = measure(pos, mesh)._asdict()
+    nodes, offsets = (indices(x, pos) for x in mesh.layout[:2])
+    types = torch.from_numpy(mesh.layout.types.astype(np.uint8)).to(pos.device)
+    return parts | {"cells": Cells(nodes, offsets, types, parts["cell_sizes"], mesh.dimension)}
+
+
+def _remeasured(before: Tensor, stored: dict[str, Any], pos: Tensor) -> dict[str, Any]:
+    """Stored parts follow the points if they were those of the stored cells."""
+
+    def agreeing(mesh: Mesh) -> list[str]:
+        found = _measured(mesh, len(before), before)
+        tolerances = {"weights": 1e-6 * found["weights"].mean(), "normals": 1e-6, "faces": 0}
+        return ["cells"] + [
+            name
+            for name in tolerances.keys() & stored.keys()
+            if stored[name].shape == found[name].shape
+            and (stored[name] - found[name]).abs().max() <= tolerances[name]
+        ]
+
+    mesh = _mesh_of(before, stored["cells"])
+    names = agreeing(mesh)
+    if len(names) < len(stored) and len(more := agreeing(mesh._replace(wound=True))) > len(names):
+        mesh, names = mesh._replace(wound=True), more
+    found = _measured(mesh, len(before), pos)
+    return {name: found[name] if name in names else stored[name].to(pos.device) for name in stored}
+
+
+def _mesh_of(pos: Tensor, cells: Cells) -> Mesh:
+    if (cells.offsets.diff() == cells.dimension + 1).all():
+        return _simplex_mesh(as_array(cells.nodes).reshape(len(cells.sizes), -1), cells.dimension)
+    # Only VTK knows the faces of other cells.
+    from .formats._meshes import mesh_to_sample, sample_to_mesh
+
+    bare = Sample(pos, torch.ones_like(pos[:, 0]), cells=cells)
+    rule: Any = mesh_to_sample(sample_to_mesh(bare), "")._derived["cells"].rule
+    return rule.args[0]
+
+
+def _simplex_mesh(nodes: ndarray, dimension: int) -> Mesh:
+    _, code, faces = _SIMPLICES[dimension]
+    block = Block(np.arange(len(nodes)), nodes, faces)
+    return Mesh(Layout.of_blocks([(code, nodes)]), [block], dimension)
+
+
+def with_derived(sample: Sample, derived: Derived, names: Sequence[str]) -> Sample:
+    """``sample`` with these parts taken from ``derived``."""
+    parts = {name: derived.parts[name] for name in names}
+    return replace(sample, **parts, _derived=sample._derived | dict.fromkeys(names, derived))
 
 
 def from_mesh(pos: Tensor, mesh: Mesh, **rest: Any) -> Sample:
-    """A sample with the weights, normals, faces and cells of a mesh."""
-    geometry, fluid = measure(as_array(pos), mesh)
-    return mesh_sample(pos, geometry, mesh.layout, mesh.dimension, **{"fluid": fluid} | rest)
+    """A sample with the weights, normals, faces and cells of a mesh, unless ``rest`` has them."""
+    derived = Derived(partial(_measured, mesh, len(pos)), pos)
+    parts = {name: derived.parts[name] for name in (*_PARTS, "fluid")}
+    given = {name: value for name, value in rest.items() if value is not None}
+    return Sample(pos, **parts | given, _derived=dict.fromkeys(_PARTS, derived))
+
+
+def mesh_sample(pos: Tensor, mesh: Mesh, layout: Layout, dimension: int, **rest: Any) -> Sample:
+    return from_mesh(pos, mesh, **rest)
 
 
 def _from_simplices(pos: Any, simplices: Any, dimension: int, rest: dict[str, Any]) -> Sample:
-    name, code, faces = _SIMPLICES[dimension]
-    points, given = as_points(pos), as_tensor(simplices)
+    name, points, given = _SIMPLICES[dimension][0], as_points(pos), as_tensor(simplices)
     _check_shape(given, name, None, dimension + 1)
     if given.is_floating_point() or not len(given):
         raise ValueError(f"{name} must hold at least one row of integer point numbers.")
     nodes = as_array(given.long())
     check_nodes(nodes, len(points))
-    layout = Layout.of_blocks([(code, nodes)])
-    blocks = [Block(np.arange(len(nodes)), nodes, faces)]
-    return from_mesh(points, Mesh(layout, blocks, dimension), **rest)
+    return from_mesh(points, _simplex_mesh(nodes, dimension), **rest)

@@ -44,6 +44,10 @@ def box(level=0):
     return pv.Box((0, 1, 0, 2, 0, 3), level=level)
 
 
+def surface(mesh, **rest):
+    return data.Sample.from_triangles(mesh.points, mesh.triangulate().regular_faces, **rest)
+
+
 def through_file(mesh, folder, suffix=None):
     path = folder / f"mesh{suffix or ('.vtp' if isinstance(mesh, pv.PolyData) else '.vtu')}"
     mesh.save(path)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from .._sample import Sample, as_array, check_field
-from ._orientation import connect
+from ._connectivity import connect
 from ._polygons import centre_and_radius
 
 _ROUGHEST = 0.7
@@ -20,9 +20,8 @@ def _faces(sample: Sample) -> Tensor:
 
 def open_edges(sample: Sample) -> int:
     """How many edges have a face on one side only, once coinciding points are joined."""
-    pos = as_array(sample.pos)
-    radius = centre_and_radius(pos, as_array(sample.weights))[1]
-    return len(connect(pos, [as_array(_faces(sample)).T], radius)[1].open)
+    radius = centre_and_radius(sample.pos, sample.weights)[1].item()
+    return len(connect(as_array(sample.pos), [as_array(_faces(sample)).T], radius)[1].open)
 
 
 def roughness(sample: Sample, values: Tensor) -> float:

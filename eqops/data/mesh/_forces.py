@@ -1,15 +1,21 @@
 """Forces and moments on a body, from the pressure and wall shear on its surface."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .._sample import Sample
+from ._fluid import Shells, doubt
+from ._geometry import indices
+from ._polygons import centre_and_radius
+from ._shadow import shadow_area
 
 Vector = Tensor | Sequence[float]
-_SCAN_LINES = 4096
-_OBLIQUE = (0.5347, 0.6931, 0.4835), (-0.7853, 0.1372, 0.6037)
+_GAUGE = 0.137  # a gauge pressure comes within this share of its range of zero
+_SMALL_GAP, _NO_GAP = 0.0137, 1.37e-6  # as shares of the area
+_UNCERTAIN = 0.00537
 
 
 def _triangles(sample: Sample) -> Tensor:
@@ -48,28 +54,114 @@ def _at_corners(sample: Sample, values: Tensor, name: str, width: int) -> Tensor
     return corners
 
 
-def _loads(sample: Sample, pressure: Tensor | None, shear: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Each triangle's corners, and the traction there times the triangle's area."""
+def _stored(sample: Sample, load: str) -> Tensor | None:
+    if (name := sample.loads.get(load)) is None:
+        return None
+    return -sample.field(name[1:]) if name.startswith("-") else sample.field(name)
+
+
+def _toward_fluid(sample: Sample, has_pressure: bool) -> Tensor | int:
+    """For each face, 1 if its outside is in the fluid, and -1 if its inside is."""
+    name = sample.name or "the sample"
+    solid = sample.cells is not None and sample.cells.dimension == 3
+    walls = "read the wall alone, with patch=NAME or --patch NAME"
+    if solid and sample.fluid == "inside":
+        raise ValueError(
+            f"The mesh of {name} is a volume of fluid, whose boundary includes inlets, outlets and "
+            f"the far field. For a force, {walls}."
+        )
+    if sample.fluid == "outside" or not (solid or has_pressure):
+        return 1
+    shells = Shells(sample)
+    if sample.fluid == "inside":  # it is still outside the bodies within a duct
+        within = np.isin(shells.of_face, shells.enclosed(0.237))
+        return indices(2 * within - 1, sample.pos)[:, None, None]
+    if reason := doubt(sample, shells):
+        raise ValueError(
+            f"It is unclear which side of {name} the fluid is on: {reason}. For flow around a "
+            'body, pass replace(sample, fluid="outside") or --fluid outside. '
+            + (f"If it is the fluid, {walls}." if solid else 'For flow within it, say "inside".')
+        )
+    return 1
+
+
+def _reference(pressure: Tensor, area: Tensor) -> tuple[Tensor | float, float]:
+    """The pressure to measure from when none is stated, and how far off that may be.
+
+    Zero for a gauge pressure. An absolute one is measured from its mean, which closes small gaps.
+    """
+    low, high = (x.item() for x in pressure.aminmax())
+    if max(low, -high) <= _GAUGE * (high - low):
+        return 0.0, 0.0
+    share = area / (3 * area.sum())
+    mean = low + ((pressure - low) * share).sum()
+    return mean, ((pressure - mean).square() * share).sum().sqrt().item()
+
+
+def _integrate(
+    sample: Sample,
+    pressure: Tensor | None,
+    shear: Tensor | None,
+    reference_pressure: float | Tensor | None,
+    total: Callable[[Tensor, Tensor], Tensor],
+    lever: float = 1.0,
+) -> Tensor:
+    """``total`` of the triangles' corners, and of the traction there times the triangle's area."""
     if pressure is None and shear is None:
-        raise ValueError("There is nothing to integrate. Pass pressure, shear or both.")
+        pressure, shear = _stored(sample, "pressure"), _stored(sample, "shear")
+    if pressure is None and shear is None:
+        raise ValueError(
+            "There is nothing to integrate: the file does not say which arrays are the loads. "
+            "Pass pressure, shear or both."
+        )
     corners = sample.pos[_triangles(sample)]
     a, b, c = corners.split(1, dim=1)
-    area = torch.linalg.cross(b - a, c - a) / 2
-    loads = torch.zeros_like(corners)
+    vector = torch.linalg.cross(b - a, c - a) / 2
+    area = vector.norm(dim=-1, keepdim=True)
     if pressure is not None:
-        loads = loads - _at_corners(sample, pressure, "pressure", 1) * area
-    if shear is not None:
-        loads = loads + _at_corners(sample, shear, "shear", 3) * area.norm(dim=-1, keepdim=True)
-    return corners, loads
+        pressure = _at_corners(sample, pressure, "pressure", 1)
+    vector = -vector * _toward_fluid(sample, pressure is not None)
+    loads = 0 if shear is None else _at_corners(sample, shear, "shear", 3) * area
+    if pressure is None:
+        return total(corners, torch.as_tensor(loads))
+    if reference_pressure is not None:
+        if not abs(reference_pressure) < torch.inf:
+            raise ValueError(f"reference_pressure is {reference_pressure}, but must be finite.")
+        return total(corners, loads + (pressure - reference_pressure) * vector)
+    reference, error = _reference(pressure, area)
+    result = total(corners, loads + (pressure - reference) * vector)
+    if isinstance(reference, Tensor):
+        gap, scale = total(corners, vector.expand_as(corners)).norm(), area.sum() * lever
+        small = gap < _SMALL_GAP * scale and sample.fluid != "inside"
+        if gap > _NO_GAP * scale and not (small and error * gap <= _UNCERTAIN * result.norm()):
+            raise ValueError(
+                f"The surface of {sample.name or 'the sample'} is open, and its pressures lie "
+                f"around {reference.item():.6g}, so the result depends on the pressure behind the "
+                "wall. Pass that as reference_pressure= or --reference-pressure: the ambient "
+                "pressure, or 0 if these are gauge pressures."
+            )
+    return result
 
 
-def force(sample: Sample, pressure: Tensor | None = None, shear: Tensor | None = None) -> Tensor:
-    r"""The force on a body, as a ``(3,)`` tensor.
+def _resultant(corners: Tensor, loads: Tensor) -> Tensor:
+    return loads.sum((0, 1)) / 3
 
-    .. math:: F = \oint (\tau - p\,n)\,dA
 
-    It is exact for fields that are linear on each triangle, and differentiable in the fields and in
-    ``sample.pos``.
+def force(
+    sample: Sample,
+    pressure: Tensor | None = None,
+    shear: Tensor | None = None,
+    *,
+    reference_pressure: float | Tensor | None = None,
+) -> Tensor:
+    r"""The force of the fluid on a wall, as a ``(3,)`` tensor.
+
+    .. math:: F = \int (\tau - (p - p_0)\,n)\,dA
+
+    The normal n points into the fluid. Where :func:`fluid_side` cannot tell which way that is, set
+    ``sample.fluid``. With neither ``pressure`` nor ``shear``, the arrays in ``sample.loads`` are
+    used. The result is exact for fields that are linear on each triangle, and differentiable in
+    the fields and in ``sample.pos``.
 
     Parameters
     ----------
@@ -79,6 +171,9 @@ def force(sample: Sample, pressure: Tensor | None = None, shear: Tensor | None =
     shear : Tensor
         ``(N, 3)`` traction that the fluid exerts on the body. OpenFOAM's ``wallShearStress`` has
         the opposite sign: pass its negative.
+    reference_pressure : float
+        The pressure :math:`p_0` behind the wall. It has no effect on a closed surface, and is 0 for
+        gauge pressures. An open surface with absolute pressures needs it.
 
     Examples
     --------
@@ -89,7 +184,7 @@ def force(sample: Sample, pressure: Tensor | None = None, shear: Tensor | None =
     >>> force(body, -body.pos[:, 2])
     tensor([0., 0., 1.], dtype=torch.float64)
     """
-    return _loads(sample, pressure, shear)[1].sum((0, 1)) / 3
+    return _integrate(sample, pressure, shear, reference_pressure, _resultant)
 
 
 def moment(
@@ -98,28 +193,21 @@ def moment(
     shear: Tensor | None = None,
     *,
     about: Vector = (0, 0, 0),
+    reference_pressure: float | Tensor | None = None,
 ) -> Tensor:
     r"""The moment of the loads of :func:`force` about a point, as a ``(3,)`` tensor.
 
-    .. math:: M = \oint (x - x_0) \times (\tau - p\,n)\,dA
+    .. math:: M = \int (x - x_0) \times (\tau - (p - p_0)\,n)\,dA
     """
-    corners, loads = _loads(sample, pressure, shear)
-    arms = corners - _vector(sample, about, "about")
-    return torch.linalg.cross(arms + arms.sum(1, keepdim=True), loads).sum((0, 1)) / 12
+    origin = _vector(sample, about, "about")
 
+    def total(corners: Tensor, loads: Tensor) -> Tensor:
+        arms = corners - origin
+        return torch.linalg.cross(arms + arms.sum(1, keepdim=True), loads).sum((0, 1)) / 12
 
-def _outline(flat: Tensor, faces: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The edges across which the number of triangles over a spot changes, and by how much."""
-    a, b, c = flat.detach()[faces].unbind(1)
-    u, v = b - a, c - a
-    turn = (u[:, :1] * v[:, 1:] - u[:, 1:] * v[:, :1]).sign().long()
-    after = faces.roll(-1, 1)
-    keys = torch.minimum(faces, after) * len(flat) + torch.maximum(faces, after)
-    keys, edge = keys.unique(return_inverse=True)
-    change = torch.zeros_like(keys)
-    change.index_add_(0, edge.flatten(), (turn * (after - faces).sign()).flatten())
-    keys = keys[change != 0]
-    return flat[keys // len(flat)], flat[keys % len(flat)], change[change != 0]
+    centre, radius = centre_and_radius(sample.pos, sample.weights)
+    lever = (radius + (centre - origin).norm()).item()
+    return _integrate(sample, pressure, shear, reference_pressure, total, lever)
 
 
 def frontal_area(sample: Sample, direction: Vector) -> Tensor:
@@ -135,24 +223,11 @@ def frontal_area(sample: Sample, direction: Vector) -> Tensor:
     3.0
     """
     ahead = _unit(sample, direction, "direction")
-    crosses = torch.linalg.cross(ahead.new_tensor(_OBLIQUE), ahead[None])
-    right = max(crosses, key=torch.norm)
-    right = right / right.norm()
-    flat = sample.pos @ torch.stack([right, torch.linalg.cross(ahead, right)], 1)
-    start, end, change = _outline(flat, _triangles(sample))
-    if not len(change):
-        return flat.sum() * 0
-    low, high = torch.cat([start, end])[:, 1].aminmax()
-    step = (high - low) / _SCAN_LINES
-    y0, y1 = ((point[:, 1] - low) / step - 0.5 for point in (start, end))
-    first, counts = torch.minimum(y0, y1).ceil(), (y1.ceil() - y0.ceil()).abs().long()
-    edge = torch.repeat_interleave(counts)
-    line = (first.long() - counts.cumsum(0) + counts)[edge] + torch.arange(len(edge)).to(edge)
-    x = torch.lerp(start[edge, 0], end[edge, 0], (line - y0[edge]) / (y1 - y0)[edge])
-    order = x.argsort()
-    order = order[line[order].argsort(stable=True)]
-    layers = (change * (y0 - y1).sign().long())[edge][order].cumsum(0)
-    return (x[order].diff() * (layers[:-1] > 0)).sum() * step
+    return shadow_area(sample.pos, _triangles(sample), ahead)
+
+
+def _along(unit: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+    return lambda corners, loads: _resultant(corners, loads) @ unit
 
 
 def _reference_force(
@@ -174,6 +249,7 @@ def drag_coefficient(
     speed: float = 1.0,
     density: float = 1.0,
     area: float | Tensor | None = None,
+    reference_pressure: float | Tensor | None = None,
 ) -> Tensor:
     r"""The part of :func:`force` along ``flow``, over :math:`\rho U^2 A / 2`.
 
@@ -181,8 +257,8 @@ def drag_coefficient(
     ``density`` at 1 for fields that are already divided by it.
     """
     flow = _unit(sample, flow, "flow")
-    reference = _reference_force(sample, flow, speed, density, area)
-    return force(sample, pressure, shear) @ flow / reference
+    drag = _integrate(sample, pressure, shear, reference_pressure, _along(flow))
+    return drag / _reference_force(sample, flow, speed, density, area)
 
 
 def lift_coefficient(
@@ -195,6 +271,7 @@ def lift_coefficient(
     speed: float = 1.0,
     density: float = 1.0,
     area: float | Tensor | None = None,
+    reference_pressure: float | Tensor | None = None,
 ) -> Tensor:
     """Like :func:`drag_coefficient`, along the part of ``up`` at right angles to ``flow``.
 
@@ -204,5 +281,5 @@ def lift_coefficient(
     across = up - (up @ flow) * flow
     if across.norm() < 1e-6:
         raise ValueError(f"up is {up.tolist()}, along the flow. Lift needs a direction across it.")
-    reference = _reference_force(sample, flow, speed, density, area)
-    return force(sample, pressure, shear) @ across / across.norm() / reference
+    lift = _integrate(sample, pressure, shear, reference_pressure, _along(across / across.norm()))
+    return lift / _reference_force(sample, flow, speed, density, area)

@@ -1,21 +1,27 @@
-"""Weights, normals and boundary triangles of surface and volume meshes."""
+"""Weights, normals and boundary triangles of surface and volume meshes.
+
+What joins what is found with NumPy. Every length, area and volume is computed with PyTorch, on the
+device of the points and with their gradient.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy import ndarray
+from torch import Tensor
 
-from ._orientation import connect, enclosing_sign, outward_signs, runs, weld
+from ._connectivity import connect, joined, runs, weld
+from ._orientation import Facets, enclosing_sign, outward_signs
 from ._polygons import (
+    add_up,
     centre_and_radius,
     cone_volume,
     in_pieces,
     measure_polygons,
-    point_areas,
     point_normals,
-    ratio,
     triangulate,
 )
 
@@ -77,10 +83,13 @@ class Mesh(NamedTuple):
 
 
 class Geometry(NamedTuple):
-    weights: ndarray
-    normals: ndarray
-    faces: ndarray
-    cell_sizes: ndarray
+    """``fluid`` is the side that the fluid is on, if the mesh's winding tells."""
+
+    weights: Tensor
+    normals: Tensor
+    faces: Tensor
+    cell_sizes: Tensor
+    fluid: str | None = None
 
 
 class Walls(NamedTuple):
@@ -91,41 +100,49 @@ class Walls(NamedTuple):
     sign: ndarray
 
 
-def surface_geometry(points: ndarray, blocks: Sequence[Block], layout: Layout) -> Geometry:
-    return measure(points, Mesh(layout, blocks, 2))[0]
+def measure(points: Tensor, mesh: Mesh) -> Geometry:
+    """The geometry of a mesh whose points lie at ``points``."""
+    # Products of coordinates keep their digits only near the origin.
+    points = points - points[int((*mesh.blocks, *mesh.polyhedra)[0].nodes[0, 0])]
+    return _surface(points, mesh) if mesh.dimension == 2 else _volume(points, mesh)
 
 
-def measure(points: ndarray, mesh: Mesh) -> tuple[Geometry, str | None]:
-    """A mesh's geometry, and the side that the fluid is on if its winding tells."""
-    layout, blocks = mesh.layout, mesh.blocks
-    if mesh.dimension == 3:
-        return volume_geometry(points, blocks, layout, mesh.polyhedra), None
-    points = points - points.mean(0)
-    pieces = [(block, corners) for block in blocks for corners in block.faces[0]]
-    polygons = [measure_polygons(points, block.nodes[:, corners]) for block, corners in pieces]
-    sizes = np.zeros(len(layout.types))
-    for (block, _), measured in zip(pieces, polygons, strict=True):
-        sizes[block.cells] += measured.area
-    weights = point_areas(polygons, len(points))
+def indices(array: ndarray, like: Tensor) -> Tensor:
+    """Integers as int64, on the device of ``like``."""
+    return torch.from_numpy(np.require(array, np.int64, ["C", "W"])).to(like.device)
+
+
+def _surface(points: Tensor, mesh: Mesh) -> Geometry:
+    pieces = [(b.cells, b.nodes[:, corners]) for b in mesh.blocks for corners in b.faces[0]]
+    polygons = [measure_polygons(points, indices(nodes, points)) for _, nodes in pieces]
+    sizes, weights = points.new_zeros(len(mesh.layout.types)), points.new_zeros(len(points))
+    for (cells, _), block in zip(pieces, polygons, strict=True):
+        sizes.scatter_add_(0, indices(cells, points), block.area)
+        weights.scatter_add_(0, block.corners.flatten(), block.shares.flatten())
     centre, radius = centre_and_radius(points, weights)
-    labels, edges = connect(points, [block.corners for block in polygons], radius)
+    plain = points.numpy(force=True)
+    labels, edges = connect(plain, [b.corners.numpy(force=True) for b in polygons], radius.item())
+    parts = ((b.area, (b.centre - centre[:, None]).T, b.unit.T) for b in polygons)
+    facets = Facets(*(joined([x.numpy(force=True) for x in xs]) for xs in zip(*parts, strict=True)))
     if mesh.wound:
-        sign = enclosing_sign(polygons, centre)
-        signs = [np.full(len(block.area), sign) for block in polygons]
-        fluid = "inside" if sign > 0 else "outside"
+        outward = np.full(len(facets.area), enclosing_sign(facets))
+        fluid = "inside" if outward[0] > 0 else "outside"
     else:
-        signs, fluid = outward_signs(points, polygons, edges, centre, radius), None
-    normals = point_normals(polygons, signs, labels, radius)
-    return Geometry(weights, normals, triangulate(polygons, signs), sizes), fluid
+        outward, fluid = outward_signs(plain, facets, edges, radius.item()), None
+    signs = indices(outward, points).split([len(block.area) for block in polygons])
+    normals = point_normals(polygons, signs, indices(labels, points), radius)
+    return Geometry(weights, normals, triangulate(polygons, signs), sizes, fluid)
 
 
-def _cone_volumes(points: ndarray, nodes: ndarray, faces: Sequence[Face], tips: ndarray) -> ndarray:
-    """The signed volume of the cones from each row's tip to its faces."""
-    volume = np.zeros(len(nodes))
-    for rows, xyz in in_pieces(points, nodes):
-        xyz -= tips[rows].T[:, None]
-        for corners in (corners for face in faces for corners in face):
-            volume[rows] += cone_volume(xyz[:, corners])
+def _cone_volumes(points: Tensor, block: Block, tips: Tensor | None) -> Tensor:
+    """The signed volume of the cones to each row's faces, from its tip or its first node."""
+    volume = points.new_zeros(len(block.nodes))
+    rings = [corners for face in block.faces for corners in face]
+    if tips is None:  # a triangle through the tip adds nothing
+        rings = [corners for corners in rings if len(corners) > 3 or 0 not in corners]
+    for rows, xyz in in_pieces(points, indices(block.nodes, points)):
+        nodes = (xyz - (xyz[:, :1] if tips is None else tips[rows].T[:, None])).unbind(1)
+        volume[rows] = sum(cone_volume([nodes[i] for i in corners]) for corners in rings)
     return volume
 
 
@@ -145,7 +162,7 @@ def _unshared(walls: Sequence[Walls], labels: ndarray) -> list[Walls]:
     return [Walls(w.nodes[m], w.face, w.sign[m]) for w, m in zip(walls, masks, strict=True)]
 
 
-def _boundary(points: ndarray, walls: Sequence[Walls], radius: float) -> tuple[ndarray, ndarray]:
+def _boundary(points: Tensor, walls: Sequence[Walls], radius: Tensor) -> tuple[Tensor, Tensor]:
     """The normals and triangles of the boundary of a solid."""
     walls = _unshared(walls, np.arange(len(points)))
     rings = [w.nodes[:, corners] for w in walls for corners in w.face]
@@ -153,33 +170,40 @@ def _boundary(points: ndarray, walls: Sequence[Walls], radius: float) -> tuple[n
     end = np.concatenate([np.roll(ring, -1, 1).ravel() for ring in rings])
     if not len(start):
         raise ValueError("Every cell is listed more than once. Remove the duplicate cells.")
-    labels = weld(points, start, end, radius)
-    walls = _unshared(walls, labels)
-    polygons = [measure_polygons(points, w.nodes[:, corners]) for w in walls for corners in w.face]
-    signs = [w.sign for w in walls for _ in w.face]
-    return point_normals(polygons, signs, labels, radius), triangulate(polygons, signs)
+    labels = weld(points.numpy(force=True), start, end, radius.item())
+    pieces = [(w.nodes[:, c], w.sign) for w in _unshared(walls, labels) for c in w.face]
+    polygons = [measure_polygons(points, indices(nodes, points)) for nodes, _ in pieces]
+    signs = [indices(sign, points) for _, sign in pieces]
+    normals = point_normals(polygons, signs, indices(labels, points), radius)
+    return normals, triangulate(polygons, signs)
+
+
+def _volume(points: Tensor, mesh: Mesh) -> Geometry:
+    """Each node takes an equal part of its cells, which stays positive for quadratic ones."""
+    nodes, counts = (indices(x, points) for x in (mesh.layout.nodes, np.diff(mesh.layout.offsets)))
+    sizes, walls = points.new_zeros(len(counts)), []
+    solids: list[tuple[Block, Tensor | None]] = [(block, None) for block in mesh.blocks]
+    if mesh.polyhedra:
+        cell = torch.repeat_interleave(counts)
+        totals = points.new_zeros(len(counts), 3).index_add_(0, cell, points[nodes])
+        centres = totals / counts.clamp(min=1)[:, None]
+        solids += [(block, centres[indices(block.cells, points)]) for block in mesh.polyhedra]
+    for block, tips in solids:
+        volume = _cone_volumes(points, block, tips)
+        sizes.scatter_add_(0, indices(block.cells, points), volume.abs())
+        sign = np.where(volume.numpy(force=True) < 0, -1, 1)
+        walls += [Walls(block.nodes, face, sign) for face in block.faces]
+    shares = (sizes / counts.clamp(min=1)).repeat_interleave(counts, output_size=len(nodes))
+    weights = add_up(nodes, shares, len(points))
+    radius = centre_and_radius(points, weights)[1]
+    return Geometry(weights, *_boundary(points, walls, radius), sizes)
+
+
+def surface_geometry(points: ndarray, blocks: Sequence[Block], layout: Layout) -> Mesh:
+    return Mesh(layout, blocks, 2)
 
 
 def volume_geometry(
     points: ndarray, blocks: Sequence[Block], layout: Layout, polyhedra: Sequence[Block] = ()
-) -> Geometry:
-    """Each node takes an equal part of its cells, which stays positive for quadratic ones.
-
-    A block of ``polyhedra`` has a row for each face, in any winding, and names the face's cell.
-    """
-    points = points - points.mean(0)
-    counts = np.diff(layout.offsets)
-    sizes, walls = np.zeros(len(counts)), []
-    solids = [(block, points[block.nodes[:, 0]]) for block in blocks]
-    if polyhedra:
-        cell = np.repeat(np.arange(len(counts)), counts)
-        sums = np.stack([np.bincount(cell, x[layout.nodes], len(counts)) for x in points.T], 1)
-        solids += [(block, sums[block.cells] / counts[block.cells, None]) for block in polyhedra]
-    for (cells, nodes, faces), tips in solids:
-        volume = _cone_volumes(points, nodes, faces, tips)
-        np.add.at(sizes, cells, np.abs(volume))
-        sign = np.where(volume < 0, -1, 1)
-        walls += [Walls(nodes, face, sign) for face in faces]
-    weights = np.bincount(layout.nodes, np.repeat(ratio(sizes, counts), counts), len(points))
-    radius = centre_and_radius(points, weights)[1]
-    return Geometry(weights, *_boundary(points, walls, radius), sizes)
+) -> Mesh:
+    return Mesh(layout, blocks, 3, polyhedra)

@@ -1,97 +1,105 @@
 """Areas, corner angles and normals of polygons, with no choice of diagonal or first corner.
 
-Polygons come in blocks: an ``(F, k)`` array of point numbers for each number of corners ``k``.
+Polygons come in blocks: an ``(F, k)`` tensor of point numbers for each number of corners ``k``.
+All results are differentiable in the points, also where a face has no area.
 """
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-from numpy import ndarray
+import torch
+from torch import Tensor
 
 # Thresholds are odd numbers because engineered shapes have round sizes.
 _THIN_TO_SHAPE = 4.37e-4
 _THIN_TO_EDGE = 4.37e-2
 _WEAK = 0.437
 _CANCELLED = 1.37e-3
-_REFLEX = np.pi + 1.37e-2
-_CORNERS_IN_CACHE = 2**14
+_REFLEX = torch.pi + 1.37e-2
+_CORNERS_IN_CACHE = 2**15
 
 
 class Polygons(NamedTuple):
     """The measures of one block. Arrays over corners are ``(k, F)``, vectors ``(3, F)``."""
 
-    corners: ndarray
-    centre: ndarray
-    unit: ndarray
-    area: ndarray
-    longest_edge: ndarray
-    shares: ndarray
-    angles: ndarray
+    corners: Tensor
+    centre: Tensor
+    unit: Tensor
+    area: Tensor
+    longest_edge: Tensor
+    shares: Tensor
+    angles: Tensor
 
 
-def in_pieces(points: ndarray, block: ndarray) -> Iterator[tuple[slice, ndarray]]:
+def in_pieces(points: Tensor, block: Tensor) -> Iterator[tuple[slice, Tensor]]:
     """Yield rows of ``block`` and their ``(3, k, rows)`` coordinates, a cacheful at a time."""
-    for rows in _cachefuls(*block.shape):
-        yield rows, np.ascontiguousarray(points.take(block[rows].T, axis=0).transpose(2, 0, 1))
+    count, k = block.shape
+    for rows in _cachefuls(count, k, points):
+        xyz = points.index_select(0, block[rows].flatten()).view(-1, k, 3)
+        yield rows, xyz.permute(2, 1, 0).contiguous()
 
 
-def _cachefuls(count: int, corners: int) -> Iterator[slice]:
-    step = max(1, _CORNERS_IN_CACHE // corners)
+def _cachefuls(count: int, corners: int, like: Tensor) -> Iterator[slice]:
+    # The backward pass of each piece would cost as much as that of the whole.
+    whole = like.requires_grad or like.device.type != "cpu"
+    step = max(1, count if whole else _CORNERS_IN_CACHE // corners)
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def joined(parts: Sequence[ndarray]) -> ndarray:
-    """``np.concatenate``, without a copy if there is one part."""
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    (ax, ay, az), (bx, by, bz) = a.unbind(), b.unbind()
+    return (ax * bx).addcmul_(ay, by).addcmul_(az, bz)
 
 
-def dot(a: ndarray, b: ndarray) -> ndarray:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-def ratio(a: ndarray, b: ndarray) -> ndarray:
+def ratio(a: Tensor, b: Tensor) -> Tensor:
     """``a / b`` for a non-negative ``b``, and zero where ``b`` is."""
-    return a / np.where(b > 0, b, np.inf)
+    return a / torch.threshold(b, 0, torch.inf)
 
 
-def _cross(a: ndarray, b: ndarray) -> ndarray:
-    return np.stack([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)])
+def _root(square: Tensor) -> Tensor:
+    """The square root, with a derivative of zero at zero."""
+    return square.relu().sqrt()
 
 
-def _fan(xyz: ndarray) -> tuple[ndarray, ndarray]:
-    """Each polygon's centre, and the vector areas of the triangles from there to its edges."""
+def _cross(a: Tensor, b: Tensor) -> Tensor:
+    u, v = a.unbind(), b.unbind()
+    return torch.stack([(u[i - 2] * v[i - 1]).sub_(u[i - 1] * v[i - 2]) for i in range(3)])
+
+
+def _fan(xyz: Tensor) -> tuple[Tensor, Tensor]:
+    """Each polygon's centre, and twice the vector areas from there to its edges."""
     centre = xyz.mean(1)
     spokes = xyz - centre[:, None]
-    return centre, _cross(spokes, np.roll(spokes, -1, 1)) / 2
+    return centre, _cross(spokes, spokes.roll(-1, 1))
 
 
-def cone_volume(xyz: ndarray) -> ndarray:
-    """The signed volume of the cone from the origin to each polygon."""
-    if xyz.shape[1] == 3:
-        return dot(xyz[:, 0], _cross(xyz[:, 1], xyz[:, 2])) / 6
-    centre, triangles = _fan(xyz)
-    return dot(centre, triangles.sum(1)) / 3
+def cone_volume(corners: Sequence[Tensor]) -> Tensor:
+    """The signed volume of the cone from the origin to polygons with these ``(3, F)`` corners."""
+    if len(corners) == 3:
+        return dot(corners[0], _cross(corners[1], corners[2])) / 6
+    centre, triangles = _fan(torch.stack(list(corners), 1))
+    return dot(centre, triangles.sum(1)) / 6
 
 
-def measure_polygons(points: ndarray, block: ndarray) -> Polygons:
+def measure_polygons(points: Tensor, block: Tensor) -> Polygons:
     """Measure one block. A corner's share of the area follows the fan triangles beside it."""
     count, k = block.shape
     shapes = [(3, count), (3, count), (count,), (count,), (k, count), (k, count)]
-    result = Polygons(np.ascontiguousarray(block.T), *map(np.empty, shapes))
+    result = Polygons(block.T.contiguous(), *map(points.new_empty, shapes))
     for rows, xyz in in_pieces(points, block):
         centre, triangles = _fan(xyz)
-        vector = triangles.sum(1)
-        area = np.sqrt(dot(vector, vector))
+        vector = triangles.sum(1) / 2
+        area = _root(dot(vector, vector))
         unit = ratio(vector, area)
-        sectors = np.sqrt(dot(triangles, triangles))
-        shares = (sectors + np.roll(sectors, 1, 0)) * ratio(area, 2 * sectors.sum(0))
-        after = np.roll(xyz, -1, 1) - xyz
-        before = np.roll(after, 1, 1)
-        longest = np.sqrt(dot(after, after).max(0))
-        # Adding zero clears the sign of -0.0, which an edge of no length would hand to arctan2.
-        turn = np.arctan2(dot(_cross(before, after), unit) + 0.0, dot(before, after) + 0.0)
-        angles = np.pi - (np.abs(turn) if k == 3 else turn)
+        sectors = _root(dot(triangles, triangles))
+        shares = (sectors + sectors.roll(1, 0)) * ratio(area, 2 * sectors.sum(0))
+        after = xyz.roll(-1, 1) - xyz
+        before = after.roll(1, 1)
+        longest = _root(dot(after, after).amax(0))
+        # An edge of no length would hand atan2 a zero of either sign, and get a NaN derivative.
+        sine, cosine = dot(_cross(before, after), unit) + 0.0, dot(before, after)
+        turn = torch.atan2(sine, cosine.masked_fill((sine == 0) & (cosine == 0), 1))
+        angles = torch.pi - (turn.abs() if k == 3 else turn)
         for target, values in zip(
             result[1:], (centre, unit, area, longest, shares, angles), strict=True
         ):
@@ -99,46 +107,46 @@ def measure_polygons(points: ndarray, block: ndarray) -> Polygons:
     return result
 
 
-def point_areas(blocks: Sequence[Polygons], count: int) -> ndarray:
-    """The area that each of ``count`` points stands for."""
-    return np.sum([np.bincount(b.corners.ravel(), b.shares.ravel(), count) for b in blocks], 0)
+def add_up(index: Tensor, values: Tensor, count: int) -> Tensor:
+    """The sum of the ``values`` at each of ``count`` indices: a differentiable ``bincount``."""
+    return values.new_zeros(count).scatter_add_(0, index.flatten(), values.flatten())
 
 
-def centre_and_radius(points: ndarray, weights: ndarray) -> tuple[ndarray, float]:
+def centre_and_radius(points: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """The weighted centre, and the root mean square distance from it."""
-    if not weights.sum() > 0:
+    if not (total := weights.sum()) > 0:
         raise ValueError("Its cells have no area or volume. Export the mesh again.")
-    centre = weights @ points / weights.sum()
-    offsets = (points - centre).T
-    return centre, float(np.sqrt(weights @ dot(offsets, offsets) / weights.sum()))
+    centre = weights @ points / total
+    return centre, ((weights @ (points - centre).square()).sum() / total).sqrt()
 
 
 def point_normals(
-    blocks: Sequence[Polygons], signs: Sequence[ndarray], labels: ndarray, radius: float
-) -> ndarray:
+    blocks: Sequence[Polygons], signs: Sequence[Tensor], labels: Tensor, radius: Tensor
+) -> Tensor:
     """Angle-weighted unit normals, shared by points with one label; zero where faces cancel."""
-    total = np.zeros((3, len(labels)))
-    indices = [labels[block.corners] for block in blocks]
+    total = radius.new_zeros(3, len(labels))
+    indices = [labels.take(block.corners) for block in blocks]
     for block, sign, index in zip(blocks, signs, indices, strict=True):
-        for rows in _cachefuls(len(sign), len(index)):
+        for rows in _cachefuls(len(sign), len(index), radius):
             # A sliver can have a wide angle and a normal that is rounding noise, so it fades out.
-            longest, corners = block.longest_edge[rows], index[:, rows].ravel().astype(np.intp)
-            thin = np.minimum(_THIN_TO_SHAPE * radius, _THIN_TO_EDGE * longest)
-            trust = np.minimum(1, ratio(2 * block.area[rows], longest * thin)) ** 2
-            for sums, part in zip(total, block.unit[:, rows] * (sign[rows] * trust), strict=True):
-                np.add.at(sums, corners, (block.angles[:, rows] * part).ravel())
+            longest = block.longest_edge[rows]
+            thin = torch.minimum(_THIN_TO_SHAPE * radius, _THIN_TO_EDGE * longest)
+            trust = ratio(2 * block.area[rows], longest * thin).clamp(max=1).square()
+            parts = (block.unit[:, rows] * (sign[rows] * trust))[:, None] * block.angles[:, rows]
+            total.scatter_add_(1, index[:, rows].flatten().expand(3, -1), parts.flatten(1))
     # A point among slivers leans on its neighbours, and more so the less it has of its own.
-    lean = np.maximum(0, 1 - np.sqrt(dot(total, total)) / _WEAK)
-    around = np.zeros_like(total)
+    lean = (1 - _root(dot(total, total)) / _WEAK).relu()
+    around, weak = torch.zeros_like(total), lean > 0
     for index in indices:
-        index = index[:, (lean > 0)[index].any(0)]
-        np.add.at(around.T, index, total[:, index].mean(1).T)
-    total += lean * around
-    length = np.sqrt(dot(total, total))
-    return ratio(total, length * (length > _CANCELLED)).T[labels]
+        index = index[:, weak.take(index).any(0)]
+        means = total[:, index].mean(1).repeat(1, len(index))
+        around.scatter_add_(1, index.flatten().expand(3, -1), means)
+    total = total + lean * around
+    length = _root(dot(total, total))
+    return ratio(total, length * (length > _CANCELLED)).T.contiguous().index_select(0, labels)
 
 
-def triangulate(blocks: Sequence[Polygons], signs: Sequence[ndarray]) -> ndarray:
+def triangulate(blocks: Sequence[Polygons], signs: Sequence[Tensor]) -> Tensor:
     """Split polygons into triangles, reversed where the sign is negative.
 
     Each is a fan from the polygon's most reflex corner or, if it is convex, its lowest point
@@ -148,10 +156,10 @@ def triangulate(blocks: Sequence[Polygons], signs: Sequence[ndarray]) -> ndarray
     for block, sign in zip(blocks, signs, strict=True):
         corners, k = block.corners, len(block.corners)
         if k > 3:
-            concave = block.angles.max(0) > _REFLEX
-            apex = np.where(concave, block.angles.argmax(0), corners.argmin(0))
-            corners = np.take_along_axis(corners, (apex + np.arange(k)[:, None]) % k, 0)
-        first, left, right = np.broadcast_arrays(corners[:1], corners[1:-1], corners[2:])
-        left, right = np.where(sign < 0, right, left), np.where(sign < 0, left, right)
-        triangles.append(np.stack([first.T, left.T, right.T], -1).reshape(-1, 3))
-    return joined(triangles)
+            widest, place = block.angles.detach().max(0)
+            apex = torch.where(widest > _REFLEX, place, corners.min(0).indices)
+            corners = corners.gather(0, (apex + torch.arange(k).to(apex)[:, None]) % k)
+        first, left, right = torch.broadcast_tensors(corners[:1], corners[1:-1], corners[2:])
+        left, right = torch.where(sign < 0, right, left), torch.where(sign < 0, left, right)
+        triangles.append(torch.stack([first.T, left.T, right.T], -1).view(-1, 3))
+    return triangles[0] if len(triangles) == 1 else torch.cat(triangles)

@@ -1,12 +1,14 @@
 """More points on the large faces of a coarse surface, such as an STL file from CAD."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._sample import Sample, as_array
-from ._polygons import centre_and_radius
+from .._derived import Derived
+from .._sample import Sample, with_derived
+from ._polygons import add_up, centre_and_radius, ratio
 
 # A mesh is fine if under this share of its area is in faces over this many spacings long.
 _COARSE_SHARE, _COARSE_LENGTH = 0.0537, 2.37
@@ -43,10 +45,11 @@ def refine(sample: Sample, spacing: float = 0.137) -> Sample:
     faces = sample.faces
     if faces is None or sample.normals is None or (sample.cells and sample.cells.dimension != 2):
         return sample
+    faces = faces[(sample.weights > 0)[faces].any(1)]
     corners = sample.pos[faces]
     sides = corners.roll(1, 1) - corners
-    radius = centre_and_radius(as_array(sample.pos), as_array(sample.weights))[1]
-    length = sides.norm(dim=2).amax(1) / (spacing * radius)
+    radius = centre_and_radius(sample.pos, sample.weights)[1]
+    length = (sides.norm(dim=2).amax(1) / (spacing * radius)).detach()
     vector = torch.linalg.cross(sides[:, 0], sides[:, 1]) / 2
     area = vector.norm(dim=1)
     if area[length > _COARSE_LENGTH].sum() < _COARSE_SHARE * area.sum():
@@ -62,9 +65,9 @@ def refine(sample: Sample, spacing: float = 0.137) -> Sample:
     sound = (area > 1.37e-3 * sides.square().sum((1, 2))) & sample.normals[faces].any(2).all(1)
 
     def lumped(shares: Tensor) -> Tensor:
-        return torch.bincount(faces.flatten(), shares.repeat_interleave(3), len(sample.pos))
+        return add_up(faces, shares.repeat_interleave(3), len(sample.pos))
 
-    weights = [sample.weights * torch.nan_to_num(lumped(area / parts**2) / lumped(area))]
+    weights = [sample.weights * ratio(lumped(area / parts**2), lumped(area))]
     rows, mixes = [], []
     for count in parts[parts > 1].unique().tolist():
         chosen, (nodes, shares) = (parts == count).nonzero()[:, 0], _inner_nodes(int(count))
@@ -78,13 +81,22 @@ def refine(sample: Sample, spacing: float = 0.137) -> Sample:
 
     normals = torch.where(sound[row, None], vector[row], interpolated(sample.normals))
     fields = {name: sample.field(name) for name in sample.cell_fields | sample.fields}
-    return replace(
+    fine = replace(
         sample,
         pos=torch.cat([sample.pos, interpolated(sample.pos)]),
         weights=torch.cat(weights),
-        normals=torch.cat([sample.normals, torch.nn.functional.normalize(normals, eps=1e-100)]),
+        normals=torch.cat([sample.normals, ratio(normals, normals.norm(dim=1, keepdim=True))]),
         fields={name: torch.cat([x.double(), interpolated(x)]) for name, x in fields.items()},
         cell_fields={},
         faces=None,
         cells=None,
+    )
+    measures = {"weights": fine.weights, "normals": fine.normals}
+    return with_derived(fine, Derived(_cannot_follow, fine.pos, measures), list(measures))
+
+
+def _cannot_follow(pos: Tensor) -> dict[str, Any]:
+    raise ValueError(
+        "A refined sample has no faces, so its weights and normals cannot follow new points. "
+        "Change pos first and refine afterwards, or pass weights and normals as well."
     )
