@@ -12,6 +12,8 @@ _VECTOR = Irreps("1o")
 class Frame(nn.Module):
     """The axes ``e1 = unit(a)``, ``e2 = unit(e1 x b)`` and ``e3 = e1 x e2``, and their parities."""
 
+    maps = None  # it takes two tensors, so it cannot be in a Sequential
+
     def __init__(self, irreps_in: Irreps | str = "1o + 1o") -> None:
         super().__init__()
         self.irreps_in = Irreps(irreps_in)
@@ -44,7 +46,7 @@ class SmoothFrame(Frame):
               \qquad u(v) = v / \sqrt{|v|^2 + \epsilon^2}
 
     No unit frame can be continuous where a and b are parallel or zero. This one is smooth
-    everywhere, and close to orthonormal elsewhere. Exact under O(3), with the parities of the axes
+    everywhere, and close to orthonormal elsewhere. It is O(3)-equivariant, with the axes' parities
     in ``irreps_out``. ``frame(a, b)`` maps two ``(..., 3)`` to three rows ``(..., 3, 3)``.
 
     Parameters
@@ -81,7 +83,7 @@ class PublishedFrame(Frame):
               \qquad u(v) = v / (|v| + 10^{-8})
 
     There a is the inlet or load direction, and b the point's offset from the centroid. The axes
-    jump where the two are parallel. Exact under O(3), with the parities of the axes in
+    jump where the two are parallel. It is O(3)-equivariant, with the axes' parities in
     ``irreps_out``. ``frame(a, b)`` maps two ``(..., 3)`` to three rows ``(..., 3, 3)``.
 
     Parameters

@@ -21,7 +21,7 @@ class SolidHarmonics(nn.Module):
     r"""The harmonic polynomials :math:`|x|^l\, Y_l(x / |x|)` for l from 0 to ``lmax``.
 
     They equal e3nn's with ``normalize=False, normalization="component"``. Unlike harmonics of the
-    unit vector they are smooth at the origin. Exact under O(3). Maps ``(..., 3)`` to
+    unit vector they are smooth at the origin. O(3)-equivariant. Maps ``(..., 3)`` to
     ``(..., (lmax + 1)**2)``.
 
     Parameters

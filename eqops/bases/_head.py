@@ -14,7 +14,7 @@ from ._harmonics import harmonic_tensors
 
 
 class LocalFrameHead(nn.Module):
-    r"""Turn scalars into any irreps, by reading them as components in a local frame.
+    r"""Map scalars to any irreps, by reading them as components in a local frame.
 
     .. math:: y^l = D^l(e_1, e_2, e_3)\, c^l, \qquad y^1 = c_1 e_1 + c_2 e_2 + c_3 e_3
 
@@ -22,8 +22,8 @@ class LocalFrameHead(nn.Module):
     two fields, each ``(..., 3)`` or ``(3,)``, to ``(..., irreps_out.dim)``.
 
     A mirror flips some axes, so some coefficients must flip too: ``irreps_in`` marks them ``0o``.
-    With such inputs the head is exact under O(3). A network that gives it ``0e`` in their place,
-    as the published EqGINO does, is exact under rotations only.
+    With such inputs the head is O(3)-equivariant. A network that gives it ``0e`` in their place,
+    as the published EqGINO does, is equivariant to rotations only.
 
     Parameters
     ----------
@@ -32,8 +32,8 @@ class LocalFrameHead(nn.Module):
     frame : SmoothFrame or PublishedFrame, optional
         By default ``SmoothFrame()``, which makes the output smooth everywhere.
     pseudoscalars : bool
-        False leaves out the ``0o`` coefficients, so that any invariant network is exact under
-        mirrors too. The output is then symmetric about the plane of two polar fields.
+        False leaves out the ``0o`` coefficients, so that any invariant network is equivariant to
+        reflections too. The output is then symmetric about the plane of two polar fields.
 
     Examples
     --------
@@ -55,7 +55,7 @@ class LocalFrameHead(nn.Module):
         super().__init__()
         self.irreps_out = Irreps(irreps_out)
         self.frame = frame or SmoothFrame()
-        # Inverting space multiplies each axis by its parity, which is a turn of the frame.
+        # Inverting space multiplies each axis by its parity, which is a rotation of the frame.
         turn = torch.tensor([float(irrep.p) for _, irrep in self.frame.irreps_out]).diag()
         parities: list[int] = []
         for copies, irrep in self.irreps_out:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .._batches import direction_rows, rows_of_shapes
 from .._checks import check_points, check_weights, collapsed
+from ._eigen import differentiable
 
 # CAD parts have round proportions, and one that met a threshold would have its pose decided by
 # rounding. So none of these is round.
@@ -57,7 +58,7 @@ def pose(
 ) -> Pose:
     """Find each shape's centre, principal axes and size, in float64.
 
-    Under E(3) the axes turn with the shape, up to their signs. Declared directions fix axes
+    The axes are E(3)-equivariant, up to their signs. Declared directions fix axes
     first, each only if over 0.0537 of it lies outside those already fixed. Second moments fix the
     rest, the largest first. Moments tie when their gap is under 0.0137 of the larger. An axis is
     then drawn through the first point of positive weight whose squared projection on the tied
@@ -149,13 +150,7 @@ def _eigenspaces(moments: Tensor, free: Tensor) -> list[tuple[Tensor, float]]:
     for larger, smaller in pairwise(variances):
         labels.append(labels[-1] + (larger - smaller >= _TIE * larger + _NO_EXTENT))
     label = torch.tensor(labels, device=moments.device)
-    if matrix.requires_grad:
-        # The derivative of eigh is infinite at a tie, although the tied subspace is smooth. Each
-        # step of perturbation theory between subspaces supplies one order of derivatives.
-        gaps = (negated[:, None] - negated).where(label[:, None] != label, torch.inf)
-        for _ in range(2):
-            turn = vectors.T @ matrix @ vectors / gaps
-            vectors = vectors @ (identity + turn + turn @ turn / 2)
+    vectors = differentiable(matrix, -negated, vectors, label)
     return [
         (vectors.T[label == i], least)
         for i, least in dict(zip(labels, variances, strict=True)).items()

@@ -1,20 +1,20 @@
 """Normals and curvature of a surface that is known only by its points."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .._checks import check_finite
+from ._eigen import differentiable
 from ._frames import length
-from ._nearest import Cloud, for_each_cloud
+from ._nearest import NeighbourTree, for_each_cloud
 
 
 def estimate_normals(pos: Tensor, *, batch: Tensor | None = None, neighbours: int = 16) -> Tensor:
     """Unit normals ``(N, 3)``, as the thinnest direction of each point's neighbourhood.
 
     A cloud has no inside, so each normal just points away from the shape's mean. That is outward
-    on a convex body. Up to that sign, the result is exact under E(3) wherever the thinnest
-    direction is unique, also when neighbours tie. It carries no gradient.
+    on a convex body. Up to that sign, the result is E(3)-equivariant wherever the thinnest
+    direction is unique, also when neighbours tie. Its gradient is as for :func:`estimate_weights`.
 
     Examples
     --------
@@ -24,12 +24,10 @@ def estimate_normals(pos: Tensor, *, batch: Tensor | None = None, neighbours: in
     """
     _check_neighbours(neighbours)
 
-    def estimate(cloud: Cloud, _: Tensor | slice) -> np.ndarray:
-        normals = np.empty_like(cloud.points)
-        for near in cloud.neighbours(neighbours):
-            normals[near.rows] = np.linalg.eigh(cloud.scatter(near))[1][..., 0]
-        normals[(normals * cloud.points).sum(1) < 0] *= -1
-        return normals[cloud.place]
+    def estimate(cloud: NeighbourTree, _: Tensor | slice) -> Tensor:
+        scatters = map(cloud.scatter, cloud.neighbours(neighbours))
+        normals = cloud.at_inputs([_eigenvectors(x, [0, 1, 1])[..., 0] for x in scatters])
+        return normals.where((normals * cloud.pos[cloud.place]).sum(1, keepdim=True) >= 0, -normals)
 
     return for_each_cloud(pos, batch, (3,), estimate)
 
@@ -40,8 +38,8 @@ def estimate_curvature(
     """The shape operator ``(N, 3, 3)``, from a quadratic fit of the height along unit ``normals``.
 
     Its eigenvalues are the two principal curvatures, positive where the surface bends away from
-    the normal, and a zero along the normal. Its trace is twice the mean curvature. Exact under
-    E(3), also when neighbours tie. It carries no gradient.
+    the normal, and a zero along the normal. Its trace is twice the mean curvature. It is
+    E(3)-equivariant, also when neighbours tie. Its gradient is as for :func:`estimate_weights`.
 
     Examples
     --------
@@ -58,15 +56,12 @@ def estimate_curvature(
         )
     check_finite(normals, "normals")
 
-    def estimate(cloud: Cloud, rows: Tensor | slice) -> np.ndarray:
-        given = normals[rows].detach().double().cpu().numpy()
-        curvature = np.empty((len(given), 3, 3))
-        start = 0
+    def estimate(cloud: NeighbourTree, rows: Tensor | slice) -> Tensor:
+        given, pieces, start = normals[rows].double().cpu(), [], 0
         for near in cloud.neighbours(neighbours, cloud.place):
-            piece = slice(start, start := start + len(near.rows))
-            fitted = _fit(cloud.offsets(near), near.window, given[piece])
-            curvature[piece] = fitted / near.reach[:, None, None]
-        return curvature
+            piece = given[start : (start := start + len(near.rows))]
+            pieces.append(_fit(cloud.offsets(near), near.window, piece) / near.reach[:, None, None])
+        return torch.cat(pieces)
 
     return for_each_cloud(pos, batch, (3, 3), estimate)
 
@@ -77,8 +72,10 @@ def principal_direction(curvature: Tensor, normals: Tensor, toward: Tensor) -> T
     .. math:: v = (\kappa_1 - \kappa_2)\,(t_1 \cdot a)\, t_1
 
     A principal direction :math:`t_1` has no sign, and none exists where the curvatures agree. The
-    vector field a (``toward``) gives the sign, and v fades wherever either is in doubt. Exact under
-    O(3), with the parity of a. Maps ``(..., 3, 3)``, ``(..., 3)`` and ``(..., 3)`` to ``(..., 3)``.
+    vector field a (``toward``) gives the sign, and v fades wherever either is in doubt. It is
+    O(3)-equivariant, with the parity of a.
+
+    Maps ``(..., 3, 3)``, ``(..., 3)`` and ``(..., 3)`` to ``(..., 3)``.
 
     Examples
     --------
@@ -93,16 +90,21 @@ def principal_direction(curvature: Tensor, normals: Tensor, toward: Tensor) -> T
     return ((deviator + half_gap * tangent) * toward[..., None, :]).sum(-1)
 
 
-def _fit(offsets: np.ndarray, window: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    tangents = np.linalg.eigh(normals[:, :, None] * normals[:, None])[1][..., :2]
-    u, v = np.moveaxis(offsets @ tangents, -1, 0)
+def _eigenvectors(matrix: Tensor, space: list[int]) -> Tensor:
+    return differentiable(matrix, *torch.linalg.eigh(matrix.detach()), torch.tensor(space))
+
+
+def _fit(offsets: Tensor, window: Tensor, normals: Tensor) -> Tensor:
+    tangents = _eigenvectors(normals[:, :, None] * normals[:, None], [0, 0, 1])[..., :2]
+    u, v = (tangents.mT @ offsets.mT).unbind(1)
     # With this scale the small ridge below is the same for every choice of tangents.
-    design = np.stack([u * u, 2**0.5 * u * v, v * v, u, v, np.ones_like(u)], -1)
-    weighted = (design * window[..., None]).swapaxes(1, 2)
+    design = torch.stack([u * u, 2**0.5 * u * v, v * v, u, v, torch.ones_like(u)], 1)
+    weighted = design * window[:, None]
     depth = -offsets @ normals[..., None]
-    uu, uv, vv = np.linalg.solve(weighted @ design + 1e-5 * np.eye(6), weighted @ depth)[:, :3, 0].T
-    hessian = np.stack([2 * uu, 2**0.5 * uv, 2**0.5 * uv, 2 * vv], -1).reshape(-1, 2, 2)
-    return tangents @ hessian @ tangents.swapaxes(1, 2)
+    square = weighted @ design.mT + 1e-5 * torch.eye(6, dtype=design.dtype)
+    uu, uv, vv = torch.linalg.solve(square, weighted @ depth)[:, :3, 0].T
+    hessian = torch.stack([2 * uu, 2**0.5 * uv, 2**0.5 * uv, 2 * vv], -1).view(-1, 2, 2)
+    return tangents @ hessian @ tangents.mT
 
 
 def _check_neighbours(neighbours: int) -> None:

@@ -1,9 +1,10 @@
 """Quadrature weights for points that come without a mesh."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from ._nearest import Cloud, for_each_cloud
+from ._nearest import NeighbourTree, for_each_cloud
 
 _NEIGHBOURS = 16
 # The integral of 1 - r^2 over the unit ball of each dimension.
@@ -19,8 +20,11 @@ def estimate_weights(
 
     with :math:`h_i` the distance to the 16th neighbour. Points at one place share its weight.
     The result is invariant under E(3) and reordering, also where neighbours tie, as on a regular
-    grid. There it is within 20% of the cell. It is too large at a boundary, and carries no
-    gradient. Prefer a mesh's own weights.
+    grid. There it is within 20% of the cell. It is too large at a boundary. Prefer a mesh's own
+    weights.
+
+    It is differentiable in ``pos``, except where three or more neighbours tie for 16th. The
+    backward pass then raises a ``ValueError``.
 
     Parameters
     ----------
@@ -46,19 +50,24 @@ def estimate_weights(
     if dimension not in (None, 1, 2, 3):
         raise ValueError(f"dimension={dimension} is not 1, 2 or 3. Pass one of those, or None.")
 
-    def estimate(cloud: Cloud, _: Tensor | slice) -> np.ndarray:
+    def estimate(cloud: NeighbourTree, _: Tensor | slice) -> Tensor:
         d = dimension or _dimension(cloud)
-        weights = np.empty(len(cloud.points))
-        for near in cloud.neighbours(_NEIGHBOURS):
-            weights[near.rows] = _WINDOW_INTEGRAL[d] * near.reach**d / near.window.sum(1)
-        return (weights / np.bincount(cloud.place))[cloud.place]
+        pieces = [near.reach**d / near.window.sum(1) for near in cloud.neighbours(_NEIGHBOURS)]
+        copies = torch.from_numpy(np.bincount(cloud.place)[cloud.place])
+        return _WINDOW_INTEGRAL[d] * cloud.at_inputs(pieces) / copies
 
     return for_each_cloud(pos, batch, (), estimate)
 
 
-def _dimension(cloud: Cloud) -> int:
+def cloud_dimension(pos: Tensor) -> int:
+    """Whether :func:`estimate_weights` takes these points for a curve, a surface or a volume."""
+    return _dimension(NeighbourTree(pos.detach()))
+
+
+def _dimension(cloud: NeighbourTree) -> int:
     """The number of directions in which a typical neighbourhood extends."""
     sample = cloud.place[:: 1 + len(cloud.place) // 8192]
-    near = next(cloud.neighbours(_NEIGHBOURS, sample))
-    thin, middle, wide = np.median(np.linalg.eigvalsh(cloud.scatter(near)), 0) + 1e-9
+    with torch.no_grad():
+        scatter = cloud.scatter(next(cloud.neighbours(_NEIGHBOURS, sample))).detach()
+    thin, middle, wide = np.median(np.linalg.eigvalsh(scatter.numpy()), 0) + 1e-9
     return 3 if thin > 0.193 * wide else 2 if middle > 0.0137 * wide else 1

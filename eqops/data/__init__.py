@@ -10,6 +10,8 @@ from .mesh._diagnostics import open_edges, roughness
 from .mesh._fluid import fluid_side
 from .mesh._forces import drag_coefficient, force, frontal_area, lift_coefficient, moment
 from .mesh._refine import refine
+from .mesh._rescale import rescaled
+from .mesh._specks import without_specks
 from .pictures._pictures import plot_comparison
 from .problems._problems import elastic_brackets, potential_flow
 
@@ -37,6 +39,8 @@ __all__ = [
     "read_table",
     "refine",
     "replacing",
+    "rescaled",
     "roughness",
+    "without_specks",
     "write",
 ]

@@ -84,3 +84,31 @@ def test_mistakes_are_named():
         estimate_weights(torch.ones(5, 3))
     with pytest.raises(ValueError, match="one normal for each point"):
         estimate_curvature(sphere(), torch.ones(3))
+
+
+ESTIMATES = {
+    "weights": estimate_weights,
+    "normals": estimate_normals,
+    "curvature": lambda pos: estimate_curvature(pos, torch.nn.functional.normalize(pos)),
+}
+
+
+@pytest.mark.parametrize("name", ESTIMATES)
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_gradients_agree_with_differences(name, mirrored):
+    pos = torch.randn(80, 3, dtype=torch.float64)
+    if mirrored:  # the points in the mirror have pairs of neighbours that tie
+        pos[:20, 1] = 0
+        pos = torch.cat([pos, pos[20:] * torch.tensor([1, -1, 1])])
+    pos = torch.nn.functional.normalize(pos) * torch.tensor([1, 0.7, 0.5])
+    assert torch.autograd.gradcheck(
+        ESTIMATES[name], pos.requires_grad_(), fast_mode=True, check_forward_ad=True, rtol=1e-4
+    )
+
+
+def test_a_regular_grid_has_weights_but_no_gradient():
+    pos = cells(6, 6, 6).requires_grad_()
+    weights = estimate_weights(pos)
+    torch.testing.assert_close(weights.detach(), estimate_weights(pos.detach()))
+    with pytest.raises(ValueError, match="regular grid"):
+        weights.sum().backward()

@@ -115,5 +115,7 @@ def plot_comparison(
     figure.suptitle(title or sample.name, parse_math=False)
     if path is not None:
         with replacing(Path(path), overwrite=True) as file:
-            figure.savefig(file, format=Path(path).suffix[1:].lower() or "png", dpi=110)
+            kind = Path(path).suffix[1:].lower() or "png"
+            signed = {"metadata": {"Software": "eqops"}} if kind == "png" else {}
+            figure.savefig(file, format=kind, dpi=110, **signed)
     return figure
