@@ -14,14 +14,17 @@ from .mesh._rescale import rescaled
 from .mesh._specks import without_specks
 from .pictures._pictures import plot_comparison
 from .problems._problems import elastic_brackets, potential_flow
+from .symmetry._broken import BrokenSymmetry, broken_symmetries
 
 __all__ = [
     "AHMED_CONDITIONS",
     "SUFFIXES",
+    "BrokenSymmetry",
     "Cells",
     "ReadError",
     "Sample",
     "add_arrays",
+    "broken_symmetries",
     "drag_coefficient",
     "elastic_brackets",
     "find_files",
