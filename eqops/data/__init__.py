@@ -11,6 +11,7 @@ from .mesh._fluid import fluid_side
 from .mesh._forces import drag_coefficient, force, frontal_area, lift_coefficient, moment
 from .mesh._refine import refine
 from .mesh._rescale import rescaled
+from .mesh._sensitivity import shape_sensitivity, smooth_peak
 from .mesh._specks import without_specks
 from .pictures._pictures import plot_comparison
 from .problems._problems import elastic_brackets, potential_flow
@@ -44,6 +45,8 @@ __all__ = [
     "replacing",
     "rescaled",
     "roughness",
+    "shape_sensitivity",
+    "smooth_peak",
     "without_specks",
     "write",
 ]

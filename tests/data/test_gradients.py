@@ -114,3 +114,39 @@ def test_another_unit_of_length():
     ball = torch.nn.functional.normalize(torch.randn(400, 3))
     for sample in (mesh, Sample(ball), Sample(ball, torch.ones(400)), data.refine(mesh)):
         assert_allclose(data.rescaled(sample, 0.5).weights, sample.weights / 4)
+
+
+def test_sensitivity_of_area_is_twice_the_mean_curvature():
+    ball = surface(pv.Icosphere(radius=2, nsub=3))
+    loose = Sample.from_triangles(
+        ball.pos[ball.faces].flatten(0, 1), torch.arange(3840).view(-1, 3)
+    )
+    for sample in (ball, loose):
+        raw, smooth = (
+            data.shape_sensitivity(sample, lambda s: s.weights.sum(), smoothing=length)
+            for length in (0, 0.3)
+        )
+        assert_allclose(raw, 1, rtol=0.2)
+        assert_allclose(smooth, 1, rtol=0.02)
+        assert_allclose(sample.weights @ smooth, sample.weights @ raw)
+    with pytest.raises(ValueError, match="detach"):
+        data.shape_sensitivity(ball, lambda s: ball.weights.sum())
+    with pytest.raises(ValueError, match="no faces"):
+        data.shape_sensitivity(Sample(ball.pos), lambda s: s.weights.sum())
+
+
+def test_sensitivity_of_a_solid_is_on_its_boundary(tmp_path):
+    solid = through_file(block_of(pv.CellType.HEXAHEDRON), tmp_path)
+    found = data.shape_sensitivity(solid, lambda s: s.weights.sum())
+    assert found[(solid.pos == 1).all(1)] == 0
+    assert (found[(solid.pos != 1).any(1)] > 0.4).all()
+
+
+def test_a_smooth_peak_lies_just_under_the_maximum():
+    sample = surface(box(6).triangulate())
+    height = sample.pos[:, 2]
+    peak = data.smooth_peak(sample, height, 40)
+    assert 2.9 < peak < 3
+    assert_allclose(data.smooth_peak(sample, 1e5 + 2 * height, 40), 1e5 + 2 * peak)
+    assert_allclose(data.smooth_peak(sample, height[:, None] * -torch.eye(3)[0], 40), peak)
+    assert_allclose(data.smooth_peak(sample, 0 * height + 7), 7)

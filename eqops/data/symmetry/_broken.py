@@ -77,7 +77,7 @@ def broken_symmetries(
     inputs: Sequence[Typed] = (),
     chiral: bool = False,
 ) -> list[BrokenSymmetry]:
-    """Find the symmetries of a case that its targets lack, the worst first.
+    """For each target that lacks a symmetry of its case, the one it lacks most. Worst first.
 
     A rotation or reflection that maps the shape, directions and inputs onto themselves does so for
     the output of any equivariant model. If the targets differ, something was not declared. The
@@ -115,19 +115,25 @@ def broken_symmetries(
             found.append((matrix, *errors))
     broken = []
     for name in case.targets:
-        bad = [(m, e[name]) for m, e, limit in found if e[name] > limit and case.confirms(m)]
-        worst = max((error for _, error in bad), default=0)
-        kept = [m for m, e, _ in found if e[name] < min(BROKEN, worst / 2)]
-        direction = _missing_direction(bad, kept)
-        broken += [BrokenSymmetry(name, error, *_described(m), direction) for m, error in bad]
-    # Of equals, a plain reflection is the easiest to picture.
-    return sorted(broken, key=lambda x: -x.error * (1.137 if x.kind == "reflection" else 1))
+        bad = sorted(((m, e[name]) for m, e, limit in found if e[name] > limit), key=_rank)
+        while bad and not case.confirms(bad[0][0]):
+            del bad[0]
+        if bad:
+            matrix, error = bad[0]
+            kept = [m for m, e, _ in found if e[name] < min(BROKEN, error / 2)]
+            direction = _missing_direction(bad, kept)
+            broken.append(BrokenSymmetry(name, error, *_described(matrix), direction))
+    return sorted(broken, key=lambda x: -x.error)
+
+
+def _rank(violation: tuple[ndarray, float]) -> float:
+    """The worst first. Of equals, a plain reflection is the easiest to picture."""
+    matrix, error = violation
+    return -error * (1.137 if _described(matrix)[0] == "reflection" else 1)
 
 
 def _missing_direction(bad: list[tuple[ndarray, float]], kept: list[ndarray]) -> Tensor | None:
     """The vector that the broken symmetries move most, among those that the others fix."""
-    if not bad:
-        return None
     moved = sum(((np.eye(3) - m).T @ (np.eye(3) - m) for m in kept), np.zeros((3, 3)))
     values, vectors = np.linalg.eigh(moved)
     free = vectors[:, values < 0.137 * max(1, len(kept))]

@@ -1,6 +1,7 @@
 """One case, made ready to be compared with its rotations and reflections."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -101,12 +102,17 @@ class Case:
     def confirms(self, matrix: ndarray) -> bool:
         """Whether a symmetry holds at every point. Probes miss a small hole, or one loaded node."""
         if (key := matrix.tobytes()) not in self._confirmed:
-            shape = Shape(self.points, self.shape.normals, self.everywhere)
-            match = shape.match(matrix, self.everywhere)
-            self._confirmed[key] = shape.misfit(match) is not None and not self._inputs_differ(
-                shape, match
+            whole, pieces = self._whole, 1 + len(self.everywhere) // _MOST_POINTS
+            matches = (whole.match(matrix, self.everywhere[i::pieces]) for i in range(pieces))
+            self._confirmed[key] = all(
+                whole.misfit(match) is not None and not self._inputs_differ(whole, match)
+                for match in matches
             )
         return self._confirmed[key]
+
+    @cached_property
+    def _whole(self) -> Shape:
+        return Shape(self.points, self.shape.normals, self.everywhere)
 
     def _inputs_differ(self, shape: Shape, match: Match) -> bool:
         residuals = (shape.residual(match, field) for field in self.inputs)
