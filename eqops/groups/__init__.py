@@ -2,6 +2,7 @@
 
 from ._actions import move_cells, transform_features, transform_grid, transform_points
 from ._cartesian import irreps_to_tensor, six_to_tensor, tensor_to_irreps, tensor_to_six, von_mises
+from ._coupling import clebsch_gordan, harmonic_irrep, harmonics
 from ._finite import FiniteGroup, finite_group
 from ._layout import join_irreps, split_irreps
 from ._matrices import (
@@ -11,17 +12,23 @@ from ._matrices import (
     random_rotation,
     rotation_about,
 )
+from ._plane import as_irreps, ndim_of
 from ._wigner import irrep_matrix, wigner_d
 
 __all__ = [
     "FiniteGroup",
+    "as_irreps",
+    "clebsch_gordan",
     "cube_rotations",
     "cube_symmetries",
     "finite_group",
+    "harmonic_irrep",
+    "harmonics",
     "irrep_matrix",
     "irreps_to_tensor",
     "join_irreps",
     "move_cells",
+    "ndim_of",
     "random_orthogonal",
     "random_rotation",
     "rotation_about",

@@ -5,7 +5,8 @@ from e3nn.o3 import Irreps
 from torch import Tensor
 
 from ._layout import join_irreps, split_irreps
-from ._wigner import irrep_matrix
+from ._plane import ndim_of
+from ._wigner import acted_on, irrep_matrix
 
 
 def transform_points(pos: Tensor, matrix: Tensor, shift: Tensor | None = None) -> Tensor:
@@ -21,14 +22,14 @@ def transform_points(pos: Tensor, matrix: Tensor, shift: Tensor | None = None) -
 
 
 def transform_features(x: Tensor, irreps: Irreps | str, matrix: Tensor) -> Tensor:
-    """Apply the Wigner D of ``matrix`` ``(3, 3)`` to the last axis of ``x``.
+    """Apply the Wigner D of ``matrix`` ``(3, 3)``, or ``(2, 2)``, to the last axis of ``x``.
 
     Examples
     --------
     >>> transform_features(torch.ones(7), "0e + 1o + 1e", -torch.eye(3))
     tensor([ 1., -1., -1., -1.,  1.,  1.,  1.])
     """
-    irreps = Irreps(irreps)
+    irreps = acted_on(irreps, matrix)
     blocks = [
         block if irrep.is_scalar() else block @ irrep_matrix(irrep, matrix.double()).to(x).T
         for (_, irrep), block in zip(irreps, split_irreps(x, irreps), strict=True)
@@ -37,11 +38,12 @@ def transform_features(x: Tensor, irreps: Irreps | str, matrix: Tensor) -> Tenso
 
 
 def transform_grid(field: Tensor, irreps: Irreps | str, matrix: Tensor) -> Tensor:
-    r"""Turn a field ``(..., X, Y, Z, irreps.dim)`` about its centre by a symmetry of the cube.
+    r"""Move a field ``(..., X, Y, Z, irreps.dim)`` about its centre by a symmetry of the cube.
 
     .. math:: (g f)(x) = D(g)\, f(g^{-1} x)
 
-    The sides of a box that is not a cube are permuted with its axes.
+    The sides of a box that is not a cube are permuted with its axes. A 2 x 2 matrix, or planar
+    irreps, mean a field ``(..., X, Y, irreps.dim)`` in a plane.
 
     Examples
     --------
@@ -49,13 +51,15 @@ def transform_grid(field: Tensor, irreps: Irreps | str, matrix: Tensor) -> Tenso
     >>> transform_grid(torch.ones(1, 4, 5, 6, 3), "1o", swap).shape
     torch.Size([1, 5, 4, 6, 3])
     """
-    return transform_features(move_cells(field, matrix, (-4, -3, -2)), irreps, matrix)
+    ndim = min(matrix.shape[-1], ndim_of(irreps))
+    moved = move_cells(field, matrix[:ndim, :ndim], tuple(range(-1 - ndim, -1)))
+    return transform_features(moved, irreps, matrix)
 
 
 def move_cells(field: Tensor, matrix: Tensor, dims: tuple[int, ...]) -> Tensor:
     """Permute and flip the axes ``dims`` of ``field`` as a signed permutation matrix does.
 
-    Values move but do not turn. Any number of axes works, with a matrix of that size.
+    Values move but do not rotate. Any number of axes works, with a matrix of that size.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Cartesian 3 x 3 tensors, their irreps, and the six-component orders of other programs."""
+"""Cartesian tensors, their irreps, and the six-component orders of other programs."""
 
 from typing import Literal
 
@@ -20,7 +20,13 @@ _DEVIATORIC = [
     [0, 0, 0, 0, 0, _A, 0, _A, 0],
     [-_A, 0, 0, 0, 0, 0, 0, 0, _A],
 ]
-_BASES = {6: _TRACE + _DEVIATORIC, 9: _TRACE + _ANTISYMMETRIC + _DEVIATORIC}
+_PLANAR = [[_A, 0, 0, _A], [0, _A, -_A, 0], [_A, 0, 0, -_A], [0, _A, _A, 0]]  # over xx, xy, yx, yy
+_BASES = {  # by the number of dimensions, and the width
+    (3, 6): _TRACE + _DEVIATORIC,
+    (3, 9): _TRACE + _ANTISYMMETRIC + _DEVIATORIC,
+    (2, 3): _PLANAR[:1] + _PLANAR[2:],
+    (2, 4): _PLANAR,
+}
 _ORDERS = {
     "vtk": ["xx", "yy", "zz", "xy", "yz", "xz"],
     "voigt": ["xx", "yy", "zz", "yz", "xz", "xy"],
@@ -34,19 +40,24 @@ Order = Literal["vtk", "voigt", "abaqus", "openfoam"]
 def tensor_to_irreps(tensor: Tensor, *, symmetric: bool = False) -> Tensor:
     """Write ``(..., 3, 3)`` as ``0e + 1e + 2e``, or its symmetric part as ``0e + 2e``.
 
-    The change of basis is orthonormal, so Frobenius norms are kept.
+    The change of basis is orthonormal, so Frobenius norms are kept. A tensor ``(..., 2, 2)``
+    gives the same irreps in a plane, which are four wide, or three.
 
     Examples
     --------
     >>> tensor_to_irreps(torch.eye(3), symmetric=True).round(decimals=3).abs()
     tensor([1.7320, 0.0000, 0.0000, 0.0000, 0.0000, 0.0000])
     """
-    _check_square(tensor)
-    return tensor.flatten(-2) @ tensor.new_tensor(_BASES[6 if symmetric else 9]).T
+    n = 2 if tensor.shape[-2:] == (2, 2) else 3
+    _check_square(tensor, n)
+    basis = _BASES[n, n * (n + 1) // 2 if symmetric else n * n]
+    return _times(tensor.flatten(-2), list(zip(*basis, strict=True)))
 
 
-def irreps_to_tensor(x: Tensor) -> Tensor:
+def irreps_to_tensor(x: Tensor, *, ndim: int = 3) -> Tensor:
     """Write ``0e + 2e`` (six wide) or ``0e + 1e + 2e`` (nine wide) as ``(..., 3, 3)``.
+
+    With ``ndim=2`` they are three and four wide, and give ``(..., 2, 2)``.
 
     Examples
     --------
@@ -54,12 +65,13 @@ def irreps_to_tensor(x: Tensor) -> Tensor:
     >>> torch.allclose(irreps_to_tensor(tensor_to_irreps(t)), t, atol=1e-5)
     True
     """
-    if x.shape[-1] not in _BASES:
+    if (ndim, x.shape[-1]) not in _BASES:
         raise ValueError(
             f"The last axis has width {x.shape[-1]}, but a 3 x 3 tensor is 0e + 2e (6) or "
-            "0e + 1e + 2e (9). Slice out the tensor's columns first."
+            "0e + 1e + 2e (9), and with ndim=2 a 2 x 2 one is 3 or 4 wide. Slice out the "
+            "tensor's columns first."
         )
-    return (x @ x.new_tensor(_BASES[x.shape[-1]])).unflatten(-1, (3, 3))
+    return _times(x, _BASES[ndim, x.shape[-1]]).unflatten(-1, (ndim, ndim))
 
 
 def tensor_to_six(tensor: Tensor, order: Order) -> Tensor:
@@ -107,6 +119,7 @@ def von_mises(stress: Tensor) -> Tensor:
     >>> round(von_mises(torch.diag(torch.tensor([2.0, 0, 0]))).item(), 5)
     2.0
     """
+    _check_square(stress)
     deviator = tensor_to_irreps(stress, symmetric=True)[..., 1:]
     return 1.5**0.5 * torch.linalg.vector_norm(deviator, dim=-1)
 
@@ -117,8 +130,14 @@ def _names(order: Order) -> list[str]:
     return _ORDERS[order]
 
 
-def _check_square(tensor: Tensor) -> None:
-    if tensor.shape[-2:] != (3, 3):
+def _times(x: Tensor, matrix: list) -> Tensor:
+    """``x @ matrix``. Integers become floats, since they would round the matrix to zero."""
+    x = x if x.is_floating_point() or x.is_complex() else x.to(torch.get_default_dtype())
+    return x @ x.new_tensor(matrix)
+
+
+def _check_square(tensor: Tensor, n: int = 3) -> None:
+    if tensor.shape[-2:] != (n, n):
         raise ValueError(
             f"Got shape {tuple(tensor.shape)}, but a Cartesian tensor is (..., 3, 3). "
             "Convert with six_to_tensor or irreps_to_tensor first."

@@ -9,7 +9,7 @@ from .._checks import check_width
 from .._compute.dense import join
 
 
-def split_irreps(x: Tensor, irreps: Irreps) -> list[Tensor]:
+def split_irreps(x: Tensor, irreps: Irreps | str) -> list[Tensor]:
     """View ``(..., irreps.dim)`` as one ``(..., copies, 2l + 1)`` tensor for each block.
 
     Examples
@@ -17,6 +17,7 @@ def split_irreps(x: Tensor, irreps: Irreps) -> list[Tensor]:
     >>> [tuple(b.shape) for b in split_irreps(torch.ones(7, 8), Irreps("2x0e + 2x1o"))]
     [(7, 2, 1), (7, 2, 3)]
     """
+    irreps = Irreps(irreps)
     check_width(x, irreps)
     shapes = [(copies, irrep.dim) for copies, irrep in irreps]
     blocks = x.split([copies * dim for copies, dim in shapes], -1) if shapes else ()

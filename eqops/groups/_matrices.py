@@ -35,7 +35,7 @@ def cube_rotations() -> Tensor:
 
 
 def random_orthogonal(*shape: int, generator: torch.Generator | None = None) -> Tensor:
-    """Uniform samples of O(3), as ``(*shape, 3, 3)``. Half of them mirror.
+    """Uniform samples of O(3), as ``(*shape, 3, 3)``. Half of them are reflections.
 
     Examples
     --------
@@ -59,7 +59,7 @@ def random_rotation(*shape: int, generator: torch.Generator | None = None) -> Te
 
 
 def rotation_about(axis: Tensor, angle: Tensor | float) -> Tensor:
-    """The right-handed turn by ``angle`` radians about ``axis`` ``(..., 3)``.
+    """The right-handed rotation by ``angle`` radians about ``axis`` ``(..., 3)``.
 
     Examples
     --------

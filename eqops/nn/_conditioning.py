@@ -5,7 +5,8 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_rows, check_width
-from ._copies import copy_of_column, irrep_columns, spread
+from ..groups import as_irreps
+from ._copies import check_features, copy_of_column, irrep_columns, spread
 from ._mlp import MLP
 
 
@@ -15,9 +16,9 @@ class Conditioning(nn.Module):
     .. math:: y_{um} = (1 + \gamma_u(c))\, x_{um} + \beta_u(c), \qquad \beta_u = 0
               \text{ unless } u \text{ is } 0e
 
-    Exact under O(3). ``layer(x, conditions, batch)`` keeps the shape of ``x``. ``conditions`` is
-    ``(shapes, C)``. Points ``(N, irreps.dim)`` find their row through ``batch``, and fields
-    ``(shapes, ..., irreps.dim)`` through their first axis. A single row serves everything.
+    Equivariant under O(3). ``layer(x, conditions, batch)`` keeps the shape of ``x``.
+    ``conditions`` is ``(shapes, C)``. Points ``(N, irreps.dim)`` find their row through ``batch``,
+    and fields ``(shapes, ..., irreps.dim)`` through their first axis. A single row serves all.
 
     Parameters
     ----------
@@ -27,6 +28,8 @@ class Conditioning(nn.Module):
         The number C of conditions, such as a Reynolds number or a time step.
     hidden : int
         The width of the network that makes the scales and shifts.
+    ndim : int, optional
+        2 reads the irreps in a plane, as :func:`~eqops.groups.as_irreps` describes.
 
     Examples
     --------
@@ -38,9 +41,11 @@ class Conditioning(nn.Module):
     copy: Tensor
     scalars: Tensor
 
-    def __init__(self, irreps: Irreps | str, conditions: int, *, hidden: int = 32) -> None:
+    def __init__(
+        self, irreps: Irreps | str, conditions: int, *, hidden: int = 32, ndim: int | None = None
+    ) -> None:
         super().__init__()
-        self.irreps_in = self.irreps_out = Irreps(irreps)
+        self.irreps_in = self.irreps_out = irreps = as_irreps(irreps, ndim)
         self.register_buffer("copy", copy_of_column(self.irreps_in), persistent=False)
         self.register_buffer("scalars", irrep_columns(irreps, "0e")[:, 0], persistent=False)
         self._outputs = [self.irreps_in.num_irreps, len(self.scalars)]
@@ -50,9 +55,12 @@ class Conditioning(nn.Module):
                 parameter.mul_(0.1)
 
     def forward(self, x: Tensor, conditions: Tensor, batch: Tensor | None = None) -> Tensor:
-        check_width(x, self.irreps_in)
+        check_features(x, self.irreps_in)
         check_width(conditions, self.network.irreps_in, "conditions")
-        gain, shift = self.network(torch.atleast_2d(conditions)).split(self._outputs, -1)
+        if conditions.ndim > 2:
+            raise ValueError(f"conditions has shape {tuple(conditions.shape)}. Pass (shapes, C).")
+        conditions = torch.atleast_2d(conditions).to(self.network.layers[0].weight.dtype)
+        gain, shift = self.network(conditions).to(x.dtype).split(self._outputs, -1)
         gain, shift = 1 + gain[:, self.copy], spread(shift, self.scalars, x.shape[-1])
         if batch is not None:
             check_rows(batch, x.shape[0], "batch")

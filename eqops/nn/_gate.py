@@ -4,8 +4,9 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._checks import check_width
 from .._compute.dense import join
+from ..groups import as_irreps
+from ._copies import check_features
 
 
 class Gate(nn.Module):
@@ -14,13 +15,15 @@ class Gate(nn.Module):
     .. math:: y^{0e} = \mathrm{GELU}(x^{0e}), \qquad y_u = \mathrm{sigmoid}(g_u)\, x_u
 
     The gates are extra inputs: ``irreps_in`` is ``irreps_out`` followed by one ``0e`` for each
-    copy that is not ``0e``. Exact under O(3). Maps ``(..., irreps_in.dim)`` to
+    copy that is not ``0e``. Equivariant under O(3). Maps ``(..., irreps_in.dim)`` to
     ``(..., irreps_out.dim)``.
 
     Parameters
     ----------
     irreps_out : Irreps or str
         What the layer returns.
+    ndim : int, optional
+        2 reads the irreps in a plane, as :func:`~eqops.groups.as_irreps` describes.
 
     Examples
     --------
@@ -31,16 +34,16 @@ class Gate(nn.Module):
     torch.Size([7, 10])
     """
 
-    def __init__(self, irreps_out: Irreps | str) -> None:
+    def __init__(self, irreps_out: Irreps | str, *, ndim: int | None = None) -> None:
         super().__init__()
-        self.irreps_out = Irreps(irreps_out)
+        self.irreps_out = as_irreps(irreps_out, ndim)
         blocks = self.irreps_out.simplify()
         self._blocks = [(copies, irrep.dim, irrep.is_scalar()) for copies, irrep in blocks]
         self._gates = [copies for copies, irrep in blocks if not irrep.is_scalar()]
-        self.irreps_in = (self.irreps_out + Irreps(f"{sum(self._gates)}x0e")).simplify()
+        self.irreps_in = as_irreps(self.irreps_out + f"{sum(self._gates)}x0e").simplify()
 
     def forward(self, x: Tensor) -> Tensor:
-        check_width(x, self.irreps_in)
+        check_features(x, self.irreps_in)
         widths = [copies * dim for copies, dim, _ in self._blocks]
         *blocks, logits = x.split([*widths, sum(self._gates)], -1)
         gates = list(logits.contiguous().sigmoid().split(self._gates, -1))

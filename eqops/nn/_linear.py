@@ -4,9 +4,9 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._checks import check_width
 from .._compute.dense import join, linear, row_blocks
-from ._copies import irrep_columns, spread
+from ..groups import as_irreps, ndim_of
+from ._copies import check_features, irrep_columns, spread
 
 # Up to this many multiplications by zero for each value read or written, one product with the
 # whole matrix beats splitting, transposing and joining the blocks.
@@ -18,8 +18,8 @@ class Linear(nn.Module):
 
     .. math:: y^{l,p}_{vm} = \sum_u W^{l,p}_{vu}\, x^{l,p}_{um}
 
-    Exact under O(3). Maps ``(..., irreps_in.dim)`` to ``(..., irreps_out.dim)``. The matrix of
-    each irrep is ``weights[str(irrep)]``, shaped (copies out, copies in).
+    Equivariant under O(3). Maps ``(..., irreps_in.dim)`` to ``(..., irreps_out.dim)``. The matrix
+    of each irrep is ``weights[str(irrep)]``, shaped (copies out, copies in).
 
     Parameters
     ----------
@@ -27,6 +27,8 @@ class Linear(nn.Module):
         In any order, with repeats. Every irrep of the output must be among the inputs.
     bias : bool
         Whether ``0e`` outputs get a learned constant, which starts at zero.
+    ndim : int, optional
+        2 reads the irreps in a plane, as :func:`~eqops.groups.as_irreps` describes.
 
     Examples
     --------
@@ -41,10 +43,17 @@ class Linear(nn.Module):
     scalars: Tensor
 
     def __init__(
-        self, irreps_in: Irreps | str, irreps_out: Irreps | str, *, bias: bool = True
+        self,
+        irreps_in: Irreps | str,
+        irreps_out: Irreps | str,
+        *,
+        bias: bool = True,
+        ndim: int | None = None,
     ) -> None:
         super().__init__()
-        self.irreps_in, self.irreps_out = Irreps(irreps_in), Irreps(irreps_out)
+        ndim = ndim_of(irreps_in, irreps_out, ndim=ndim)
+        irreps_in, irreps_out = as_irreps(irreps_in, ndim), as_irreps(irreps_out, ndim)
+        self.irreps_in, self.irreps_out = irreps_in, irreps_out
         if not self.irreps_out.dim:
             raise ValueError("irreps_out is empty. Ask for at least one irrep.")
         self._blocks_in, self._blocks_out = _blocks(self.irreps_in), _blocks(self.irreps_out)
@@ -70,10 +79,11 @@ class Linear(nn.Module):
         self._dense = n_in * n_out - len(self.entries) <= _DENSE_LIMIT * (n_in + n_out)
 
     def forward(self, x: Tensor) -> Tensor:
-        check_width(x, self.irreps_in)
+        check_features(x, self.irreps_in)
         bias = None if self.bias is None else spread(self.bias, self.scalars, self._shape[0])
+        bias = None if bias is None else bias.to(x.dtype)
         if self._dense:
-            return linear(x, self.matrix(), bias)
+            return linear(x, self.matrix().to(x.dtype), bias)
         blocks = row_blocks(x.reshape(-1, x.shape[-1]), max(self._shape))
         y = join([self._mix(rows) for rows in blocks])
         return (y if bias is None else y + bias.to(y.dtype)).view(*x.shape[:-1], self._shape[0])
@@ -91,7 +101,7 @@ class Linear(nn.Module):
             inputs[name].append(block.unflatten(-1, (copies, dim)).mT)
         outputs = {}
         for name, dim in self._dims.items():
-            mixed = linear(_join(inputs[name]).flatten(0, 1), self.weights[name])
+            mixed = linear(_join(inputs[name]).flatten(0, 1), self.weights[name].to(x.dtype))
             parts = [copies for other, copies, _ in self._blocks_out if other == name]
             outputs[name] = list(mixed.unflatten(0, (-1, dim)).split(parts, -1))
         return _join([outputs[name].pop(0).mT.flatten(-2) for name, _, _ in self._blocks_out])

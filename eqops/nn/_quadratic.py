@@ -4,12 +4,13 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import torch
-from e3nn.o3 import Irreps, wigner_3j
+from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._checks import check_width
 from .._compute.constant import Constant
 from .._compute.dense import join, linear_of_columns, row_blocks
+from ..groups import as_irreps, clebsch_gordan, ndim_of
+from ._copies import check_features
 from ._linear import Linear
 
 
@@ -20,7 +21,7 @@ class Quadratic(nn.Module):
 
     A and B are learned linear maps to ``channels`` copies of each input irrep, and C holds the
     Clebsch-Gordan coefficients. Unlike a gate, this makes new irreps: dot products, cross
-    products and outer products. Exact under O(3). Maps ``(..., irreps_in.dim)`` to
+    products and outer products. Equivariant under O(3). Maps ``(..., irreps_in.dim)`` to
     ``(..., irreps_out.dim)``.
 
     Parameters
@@ -29,6 +30,8 @@ class Quadratic(nn.Module):
         Every irrep of the output must be an input, or in the product of two.
     channels : int
         How many products are taken for each pair of irreps.
+    ndim : int, optional
+        2 reads the irreps in a plane, as :func:`~eqops.groups.as_irreps` describes.
 
     Examples
     --------
@@ -37,10 +40,16 @@ class Quadratic(nn.Module):
     """
 
     def __init__(
-        self, irreps_in: Irreps | str, irreps_out: Irreps | str, *, channels: int = 8
+        self,
+        irreps_in: Irreps | str,
+        irreps_out: Irreps | str,
+        *,
+        channels: int = 8,
+        ndim: int | None = None,
     ) -> None:
         super().__init__()
-        self.irreps_in, self.irreps_out = Irreps(irreps_in), Irreps(irreps_out)
+        ndim = ndim_of(irreps_in, irreps_out, ndim=ndim)
+        self.irreps_in, self.irreps_out = as_irreps(irreps_in, ndim), as_irreps(irreps_out, ndim)
         if channels < 1:
             raise ValueError(f"channels={channels} leaves no products. Pass 1 or more.")
         kinds = [irrep for _, irrep in self.irreps_in.regroup()]
@@ -50,7 +59,7 @@ class Quadratic(nn.Module):
         products = []
         for (i, a), (j, b) in combinations_with_replacement(enumerate(kinds), 2):
             if results := [c for c in a * b if c in wanted]:
-                tables = [c.dim**0.5 * wigner_3j(a.l, b.l, c.l, torch.float64) for c in results]
+                tables = [c.dim**0.5 * clebsch_gordan(a, b, c) for c in results]
                 self.couplings.append(Constant(torch.cat(tables, -1).flatten(0, 1).T))
                 self._pairs.append((i, j, [c.dim for c in results]))
                 products += [(channels, c) for c in results]
@@ -67,8 +76,10 @@ class Quadratic(nn.Module):
         self._shapes = [(2, channels, irrep.dim) for irrep in kinds]
 
     def forward(self, x: Tensor) -> Tensor:
-        check_width(x, self.irreps_in)
-        matrices = self.factors.matrix().split([2 * n * dim for _, n, dim in self._shapes])
+        check_features(x, self.irreps_in)
+        matrices = (
+            self.factors.matrix().to(x.dtype).split([2 * n * dim for _, n, dim in self._shapes])
+        )
         blocks = row_blocks(x.reshape(-1, x.shape[-1]), self._width)
         y = join([self.mix(self._products(matrices, rows.T).T) for rows in blocks])
         return y.view(*x.shape[:-1], y.shape[-1])
@@ -82,6 +93,6 @@ class Quadratic(nn.Module):
         rows = [x]
         for (i, j, dims), coupling in zip(self._pairs, self.couplings, strict=True):
             outer = (factors[i][0][:, :, None] * factors[j][1][:, None]).flatten(1, 2)
-            coupled = linear_of_columns(coupling.value, outer)
+            coupled = linear_of_columns(coupling.value.to(x.dtype), outer)
             rows += [part.flatten(0, 1) for part in coupled.split(dims, 1)]
         return torch.cat(rows)
