@@ -4,7 +4,8 @@ Saved runs hold descriptions. To change how a group is measured, give it a new n
 """
 
 import json
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 
 class Measure(NamedTuple):
@@ -18,195 +19,213 @@ class Measure(NamedTuple):
 class Group(NamedTuple):
     """Measures with one likely cause. ``{0}`` and ``{1}`` stand for inputs and directions.
 
-    A ``plain`` group is familiar anywhere within its range, and barely outside it. A ``signed``
-    one changes sign with a direction.
+    Each ``family`` is calibrated apart. The measures of a ``joint`` group are also judged together
+    with the others of their kind. They change sign with each direction in ``odd``.
     """
 
-    topic: str
+    family: Literal["shape", "loading", "condition"]
     cause: str
     measures: list[Measure]
-    plain: bool = False
-    signed: bool = False
+    joint: Literal["geometry", "conditions", ""] = ""
+    odd: tuple[str, ...] = ()
 
 
-def _alike(tolerance: float, *labels: str) -> list[Measure]:
-    return [Measure(label, tolerance) for label in labels]
+def _alike(tolerance: float, *labels: str, relative: bool = False) -> list[Measure]:
+    return [Measure(label, tolerance, relative) for label in labels]
 
 
-_OTHER_SHAPE = "another kind of shape, or part of one"
-_TILTED = "{0} is tilted against the shape"
-_REVERSED = "{0} is reversed, or the shape faces another way"
-_MOVED = "{0} acts somewhere else"
+def _shape(*measures: Measure) -> Group:
+    return Group("shape", "another kind of shape, or part of one", list(measures), "geometry")
 
+
+def _attitude(cause: str, measures: list[Measure], *odd: str) -> Group:
+    return Group("loading", cause, measures, "geometry", odd)
+
+
+_UNIT = "extrapolation, or another unit"
+_TILTED = "{0} is tilted, or the shape is new"
+REVERSED = "{0} is reversed, or the shape faces another way"
+_YAWED = "the shape is yawed, rolled or halved"
+_HOLE = "a new, moved or changed hole or pocket"
+_PITCHED = "the shape is backwards, upside down or pitched"
+
+# In the order in which they are reported: the plainest causes first.
 GROUPS = {
-    "size": Group(
-        "the size",
-        "another scale or unit of length",
-        [Measure("the size (rms radius)", 0.02, relative=True)],
-    ),
     "dimension": Group(
-        "the mesh",
-        "surface and volume meshes do not mix",
-        [Measure("the dimension of the cells", 0.1)],
-        plain=True,
+        "condition", "surfaces and volumes do not mix", _alike(0.1, "the dimension of the cells")
     ),
-    "condition": Group(
-        "{0}", "extrapolation, or another unit", [Measure("{0}", 1e-6, relative=True)], plain=True
+    "size": Group(
+        "shape",
+        "another scale or unit of length",
+        _alike(0.02, "the size (rms radius)", relative=True),
     ),
+    "condition": Group("condition", _UNIT, _alike(1e-5, "{0}", relative=True), "conditions"),
     "scalar": Group(
-        "{0}",
-        "extrapolation, or another unit",
-        [Measure(f"the {end} {{0}}", 1e-3, relative=True) for end in ("least", "greatest")],
+        "loading", _UNIT, _alike(1e-3, "the least {0}", "the greatest {0}", relative=True)
     ),
     "magnitude": Group(
-        "{0}",
-        "extrapolation, or another unit",
-        [Measure("the greatest magnitude of {0}", 0.05, relative=True)],
+        "loading", _UNIT, _alike(0.05, "the greatest magnitude of {0}", relative=True)
+    ),
+    "alignment": Group(
+        "loading", "another kind of load", _alike(0.05, "the share of {0} that does not cancel")
+    ),
+    "angle": Group(
+        "loading", "one of them is wrong", _alike(1, "the angle in degrees between {0} and {1}")
+    ),
+    "tilt": Group(
+        "loading",
+        "the model is equivariant only under the cube's rotations; align the case with the axes",
+        _alike(2, "the angle in degrees of {0} from the coordinate axes"),
+    ),
+    "lever": Group(
+        "loading",
+        "{0} is tilted or reversed",
+        _alike(1.5, "the angle in degrees of {0} from the line from {1} to {2}"),
+    ),
+    "axis": Group("loading", _TILTED, _alike(1, "the angle in degrees of {0} from {1}")),
+    "attitude": _attitude(
+        _TILTED,
+        _alike(0.01, "the relative length along {0}", "the lean of the shape from {0}"),
+    ),
+    "asymmetry of positions": _attitude(
+        _YAWED,
+        _alike(0.01, *(f"the sideways {x}" for x in ("lean of {0}", "lean of {1}", "skewness"))),
+    ),
+    "proportions": _shape(
+        Measure("the relative thickness", 0.03, relative=True),
+        Measure("the relative width", 0.02, relative=True),
+        *_alike(0.02, "the skewness", "the third moment", "the kurtosis"),
+    ),
+    "surface": _shape(
+        Measure("the area over the size squared", 0.03, relative=True),
+        *_alike(0.015, "the open share of the surface", "the fullness"),
+        *_alike(0.015, "the share facing the second axis", "the share facing the main axis"),
+        Measure("the skewness of the normals", 0.015),
+        *_alike(0.04, "the boxiness", "the convexity"),
+    ),
+    "concave share": Group("shape", _HOLE, _alike(0.004, "the concave share of the surface")),
+    "concavity": Group(
+        "shape",
+        _HOLE,
+        _alike(
+            0.04,
+            "the distance of the concave faces from the centre",
+            *(
+                f"the {what} of the concave faces"
+                for what in (
+                    "extent",
+                    "cupping",
+                    "elongation",
+                    "boxiness",
+                    "skewness",
+                    "unevenness",
+                )
+            ),
+        ),
+    ),
+    "concavity aside": Group(
+        "shape", _HOLE, _alike(0.02, "the distance of the concave faces from the longest axis")
     ),
     "place": Group(
-        "the place of {0}",
-        _MOVED,
+        "loading",
+        "{0} acts somewhere else",
         _alike(0.04, "the distance of {0} from the centre", "the extent of {0}"),
     ),
     "separation": Group(
-        "the places of {0} and {1}",
-        "one of them acts somewhere else",
-        _alike(0.04, "the distance from {0} to {1}"),
+        "loading", "one of them acts somewhere else", _alike(0.04, "the distance from {0} to {1}")
     ),
     "offset": Group(
-        "the place of {0} along {1}",
+        "loading",
         "{1} is reversed or tilted, or {0} acts somewhere else",
         _alike(0.04, "the place of {0} along {1}"),
     ),
-    "tilt": Group(
-        "the tilt of {0}",
-        "the model is equivariant only under the cube's rotations, so align the case with the axes",
-        _alike(2, "the angle in degrees of {0} from the coordinate axes"),
+    "skewness": _attitude(
+        REVERSED, _alike(0.01, "the skewness along {0}", "the radial skewness along {0}"), "{0}"
     ),
-    "angle": Group(
-        "the angle between {0} and {1}",
-        "one of them is wrong",
-        _alike(1, "the angle in degrees between {0} and {1}"),
-    ),
-    "proportions": Group(
-        "the proportions",
-        _OTHER_SHAPE,
-        [
-            Measure("the relative thickness", 0.03, relative=True),
-            Measure("the relative width", 0.02, relative=True),
-            *_alike(0.02, "the skewness", "the third moment", "the kurtosis"),
-        ],
-    ),
-    "surface": Group(
-        "the surface",
-        _OTHER_SHAPE,
-        [
-            Measure("the area over the size squared", 0.03, relative=True),
-            *_alike(
-                0.015,
-                "the open share of the surface",
-                "the fullness",
-                "the share facing the second axis",
-                "the share facing the main axis",
-                "the skewness of the normals",
-            ),
-            *_alike(0.04, "the boxiness", "the convexity"),
-        ],
-    ),
-    "concavity": Group(
-        "the holes and pockets",
-        "a new or changed hole or pocket",
-        [
-            Measure("the concave share of the surface", 0.005),
-            *_alike(
-                0.04,
-                "the distance of the concave faces from the centre",
-                "the extent of the concave faces",
-                "the double curvature of the concave faces",
-                "the elongation of the concave faces",
-                "the boxiness of the concave faces",
-                "the skewness of the concave faces",
-                "the unevenness of the concave faces",
-            ),
-        ],
-    ),
-    "attitude": Group(
-        "the attitude to {0}",
-        _TILTED,
-        [
-            *_alike(
-                1,
-                "the angle in degrees of {0} from the longest axis",
-                "the angle in degrees of {0} from the thinnest axis",
-            ),
-            Measure("the relative length along {0}", 0.01),
-        ],
-    ),
-    "facing": Group(
-        "the faces across {0}",
-        _TILTED + ", or the shape is new",
-        _alike(
-            0.015,
-            "the share facing {0}",
-            "the share square to {0}",
-            "the slant of the faces to {0}",
-        ),
-    ),
-    "sense": Group(
-        "the skewness along {0}",
-        _REVERSED,
-        _alike(0.01, "the skewness along {0}", "the radial skewness along {0}"),
-        signed=True,
-    ),
-    "ends": Group(
-        "the ends along {0}",
-        _REVERSED,
+    "ends": _attitude(
+        REVERSED,
         _alike(
             0.006,
             "the opening along {0}",
             "the difference in bluntness along {0}",
             "the place of the faces across {0}",
             "the centre of volume along {0}",
-            "the taper along {0}",
             "the flare along {0}",
         ),
-        signed=True,
+        "{0}",
     ),
-    "asymmetry": Group(
-        "the asymmetry about the plane of {0} and {1}",
-        "the shape is yawed, rolled or halved",
+    "sweep": _attitude(REVERSED, _alike(0.006, "the sweep about {0}"), "{0}"),
+    "twist": _attitude(
+        "one of them is reversed, or the shape is mirrored",
+        _alike(0.006, "the twist between {0} and {1}"),
+        "{0}",
+        "{1}",
+    ),
+    "facing": _attitude(
+        _TILTED,
+        _alike(
+            0.015,
+            "the share facing {0}",
+            "the slant of the faces to {0}",
+            "the share square to {0}",
+        ),
+    ),
+    "asymmetry of normals": _attitude(
+        _YAWED,
         _alike(
             0.01,
-            "the sideways lean along {0}",
-            "the sideways lean along {1}",
-            "the sideways slant of the faces across {0}",
-            "the sideways slant of the faces across {1}",
-            "the sideways opening",
-            "the sideways skewness",
-            "the sideways difference in bluntness",
+            *(f"the sideways {x}" for x in ("slant to {0}", "slant to {1}", "wedge", "flare")),
         ),
     ),
-    "profile": Group(
-        "the profile in the plane of {0} and {1}",
-        "the shape is backwards, upside down or pitched",
+    "lean of positions": _attitude(
+        _PITCHED, _alike(0.006, "the lean from {0} to {1}"), "{0}", "{1}"
+    ),
+    "lean of normals": _attitude(
+        _PITCHED, _alike(0.006, "the slant from {0} to {1}"), "{0}", "{1}"
+    ),
+    "taper of positions": _attitude(
+        REVERSED,
+        _alike(0.006, "the taper along {0} in {1}", "the sideways taper along {0}"),
+        "{0}",
+    ),
+    "taper of normals": _attitude(
+        REVERSED,
         _alike(
             0.006,
-            "the lean from {0} to {1}",
-            "the slant of the faces from {0} to {1}",
+            "the wedge along {0} in {1}",
+            "the sideways wedge along {0}",
+            "the place along {0} of the faces across {1}",
+            "the place along {0} of the sides",
+        ),
+        "{0}",
+    ),
+    "concavity along": Group(
+        "loading",
+        "a hole or pocket lies another way to {0}",
+        _alike(
+            0.04,
             *(
-                f"the {what} along {along}"
-                for what in ("taper", "wedge", "shift of the faces")
-                for along in ("{0} in {1}", "{1} in {0}", "{0}, sideways", "{1}, sideways")
+                f"the {what} of the concave faces along {{0}}"
+                for what in ("place", "skewness", "wedge", "share", "slant")
             ),
         ),
-        signed=True,
     ),
 }
 
 
+@lru_cache(4096)
 def key(kind: str, *subjects: str) -> str:
     """The name of a group in a description. Users' names may hold any character."""
     return json.dumps([kind, *subjects])
+
+
+@lru_cache(4096)
+def kind_of(name: str) -> str:
+    return json.loads(name)[0]
+
+
+def rank(name: str) -> int:
+    return list(GROUPS).index(kind_of(name))
 
 
 def group_of(name: str) -> Group:
@@ -214,7 +233,7 @@ def group_of(name: str) -> Group:
     kind, *subjects = json.loads(name)
     group = GROUPS[kind]
     return group._replace(
-        topic=group.topic.format(*subjects),
         cause=group.cause.format(*subjects),
         measures=[m._replace(label=m.label.format(*subjects)) for m in group.measures],
+        odd=tuple(subject.format(*subjects) for subject in group.odd),
     )
