@@ -9,8 +9,6 @@ from torch import Tensor
 
 from .._schema import Example
 
-_POINTS_FOR_MEANS = 65_536
-
 
 @dataclass(frozen=True)
 class Features:

@@ -82,14 +82,16 @@ GROUPS = {
         "{0} is tilted or reversed",
         _alike(1.5, "the angle in degrees of {0} from the line from {1} to {2}"),
     ),
-    "axis": Group("loading", _TILTED, _alike(1, "the angle in degrees of {0} from {1}")),
-    "attitude": _attitude(
-        _TILTED,
-        _alike(0.01, "the relative length along {0}", "the lean of the shape from {0}"),
-    ),
     "asymmetry of positions": _attitude(
         _YAWED,
         _alike(0.01, *(f"the sideways {x}" for x in ("lean of {0}", "lean of {1}", "skewness"))),
+    ),
+    "asymmetry of normals": _attitude(
+        _YAWED,
+        _alike(
+            0.01,
+            *(f"the sideways {x}" for x in ("slant to {0}", "slant to {1}", "wedge", "flare")),
+        ),
     ),
     "proportions": _shape(
         Measure("the relative thickness", 0.03, relative=True),
@@ -125,6 +127,11 @@ GROUPS = {
     ),
     "concavity aside": Group(
         "shape", _HOLE, _alike(0.02, "the distance of the concave faces from the longest axis")
+    ),
+    "axis": Group("loading", _TILTED, _alike(1, "the angle in degrees of {0} from {1}")),
+    "attitude": _attitude(
+        _TILTED,
+        _alike(0.01, "the relative length along {0}", "the lean of the shape from {0}"),
     ),
     "place": Group(
         "loading",
@@ -168,13 +175,6 @@ GROUPS = {
             "the share facing {0}",
             "the slant of the faces to {0}",
             "the share square to {0}",
-        ),
-    ),
-    "asymmetry of normals": _attitude(
-        _YAWED,
-        _alike(
-            0.01,
-            *(f"the sideways {x}" for x in ("slant to {0}", "slant to {1}", "wedge", "flare")),
         ),
     ),
     "lean of positions": _attitude(

@@ -186,8 +186,12 @@ class _Judge:
 
 
 def _against(value: float, low: float, high: float, words: str = "") -> str:
+    """Compare in three digits, or as many as tell the numbers apart."""
     for digits in range(3, 9):
-        shown, least, most = (f"{float(f'{x:.{digits}g}'):.8g}" for x in (value, low, high))
+        shown, least, most = (
+            f"{x:.0f}" if 10**digits / 10 <= abs(x) < 1e8 else f"{x:.{digits}g}"
+            for x in (value, low, high)
+        )
         if shown not in (least, most):
             break
     span = least if least == most else f"{least} to {most}"
