@@ -8,19 +8,26 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ._arguments import option
+
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ..data import Sample
+    from ..data import Contents, Sample
 
-_TYPES = {
-    1: "0e (scalar)",
-    3: "1o (vector)",
-    6: "state :vtk, :voigt or :6x0e",
-    9: "state :tensor or :9x0e",
+_TYPES = {1: "0e (scalar)", 3: "1o (vector)"}
+_ORDERS = {
+    6: {
+        "vtk": "xx yy zz xy yz xz",
+        "voigt": "xx yy zz yz xz xy",
+        "abaqus": "11 22 33 12 13 23",
+        "openfoam": "xx xy xz yy yz zz",
+    },
+    9: {"tensor": "xx xy xz yx yy yz zx zy zz"},
 }
 _BOOKKEEPING = re.compile(
-    r"normals?|material.*|tcoords|texture.*|vtk.*|(\w*_|patch|group)?ids?", re.I
+    r"normals?|material.*|tcoords|texture.*|vtk.*|(\w*_|patch|group)?ids?|gmsh:.*|error|nodal_force|prescribed_displacement|fixed_axes",
+    re.I,
 )
 _SUGGESTED_TARGETS = 3
 
@@ -29,21 +36,30 @@ def inspect(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILES...", help="Files, or folders of them.")
     ],
+    patch: Annotated[
+        list[str] | None, option("NAME", "A named part to read, such as a wall. Repeatable.")
+    ] = None,
+    time: Annotated[float | None, option("T", "The time to read. By default, the latest.")] = None,
 ) -> None:
     """Show what eqops finds in a file, and a command that would train on it."""
     from .. import data
+    from ..data.formats._choice import Choice
+    from ..data.formats._files import read_chosen
 
     problems, shown = [], None
     for path in data.find_files(files):
         try:
-            sample = data.read(path)
+            sample = read_chosen(path, choice := Choice(patch, time))
         except data.ReadError as error:
             problems.append(str(error))
             continue
-        typer.echo("\n".join([str(path), *_geometry(sample), *_arrays(sample), ""]))
+        lines = [*_geometry(sample), *_choices(choice.contents), *_arrays(sample)]
+        typer.echo("\n".join([str(path), *lines, *_orders(sample), ""]))
         shown = shown or sample
     if shown is not None:
-        typer.echo(_suggestion(shown, files))
+        chosen = [word for name in patch or () for word in ("--patch", name)]
+        chosen += [] if time is None else ["--time", f"{time:.10g}"]
+        typer.echo(_suggestion(shown, [*map(str, files), *chosen]))
     if problems:
         raise ValueError("\n".join(problems))
 
@@ -70,7 +86,36 @@ def _geometry(sample: "Sample") -> Iterator[str]:
             state = f"an open surface ({loose:,} free edges)" if loose else "a closed surface"
             yield f"  cells    {count:,}, {state} of area {total:.4g}"
     low, high = sample.pos.aminmax(dim=0)
-    yield f"  size     {_numbers(high - low, ' x ')}, from ({_numbers(low, ', ')})"
+    unit = f" {sample.units['pos']}" if "pos" in sample.units else ""
+    yield f"  size     {_numbers(high - low, ' x ')}{unit}, from ({_numbers(low, ', ')})"
+    if sample.fluid and sample.loads:
+        yield f"  fluid    {sample.fluid}"
+
+
+def _choices(contents: "Contents") -> Iterator[str]:
+    from ..data.formats._choice import listing
+
+    if contents.parts:
+        yield f"  parts    {listing(contents.parts, 200)} (choose with --patch)"
+    if contents.times:
+        yield f"  times    {listing(contents.times)} (choose with --time)"
+
+
+def _type(sample: "Sample", name: str, width: int) -> str:
+    if name in sample.types or width in _TYPES:
+        return sample.types.get(name) or _TYPES[width]
+    orders = ", ".join(f":{order}" for order in _ORDERS.get(width, ()))
+    return f"state {orders}{' or ' * bool(orders)}:{width}x0e"
+
+
+def _orders(sample: "Sample") -> Iterator[str]:
+    """What each order means, for the tensors whose file does not state one."""
+    arrays = sample.fields | sample.cell_fields
+    widths = {_width(x) for name, x in arrays.items() if name not in sample.types} & _ORDERS.keys()
+    if widths:
+        yield "\n  The file does not state the order of a tensor's components. Add it to the name:"
+    for width in sorted(widths):
+        yield from (f"    :{order:9} {components}" for order, components in _ORDERS[width].items())
 
 
 def _width(values: "Tensor") -> int:
@@ -78,15 +123,14 @@ def _width(values: "Tensor") -> int:
 
 
 def _arrays(sample: "Sample") -> Iterator[str]:
-    rows = [("array", "on", "components", "type", "range")]
+    rows: list[tuple[str, ...]] = [("array", "on", "components", "type", "range")]
     for place, arrays in {"points": sample.fields, "cells": sample.cell_fields}.items():
         for name, values in arrays.items():
             finite, width = values[values.isfinite()].double(), _width(values)
             span = [f"{finite.min():.4g} to {finite.max():.4g}"] if len(finite) else []
             if bad := values.numel() - len(finite):
                 span.append(f"{bad:,} NaN or infinite")
-            kind = _TYPES.get(width, f"state :{width}x0e")
-            rows.append((name, place, str(width), kind, ", ".join(span)))
+            rows.append((name, place, str(width), _type(sample, name, width), ", ".join(span)))
     for name, value in sample.conditions.items():
         rows.append((name, "case", "1", "condition", f"{value:.4g}"))
     for name, vector in sample.directions.items():
@@ -94,13 +138,15 @@ def _arrays(sample: "Sample") -> Iterator[str]:
     if len(rows) == 1:
         yield "  arrays   none"
         return
+    if sample.units.keys() - {"pos"}:
+        rows = [(*row, sample.units.get(row[0], "") if i else "unit") for i, row in enumerate(rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield ""
     for row in rows:
         yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
 
 
-def _suggestion(sample: "Sample", files: list[Path]) -> str:
+def _suggestion(sample: "Sample", arguments: list[str]) -> str:
     arrays = sample.fields | sample.cell_fields
     results = [
         name
@@ -108,16 +154,19 @@ def _suggestion(sample: "Sample", files: list[Path]) -> str:
         if values.is_floating_point()
         and values.isfinite().all()
         and (values != values[:1]).any()
-        and _width(values) in _TYPES
+        and _width(values) in _TYPES | _ORDERS
         and not _BOOKKEEPING.fullmatch(name)
     ]
     if not results:
         return "There are no results here to train on. A trained run can still predict on it."
     # The first array of each width: usually a pressure, then a velocity or a shear.
     firsts = {_width(arrays[name]): name for name in reversed(results)}
-    words = ["eqops", "train", *map(str, files)]
+    loads = [name.lstrip("-") for name in sample.loads.values()]
+    firsts |= {_width(arrays[name]): name for name in loads if name in results}
+    words = ["eqops", "train", *arguments]
     for width, name in sorted(firsts.items())[:_SUGGESTED_TARGETS]:
-        words += ["--target", name + {6: ":vtk", 9: ":tensor"}.get(width, "")]
+        order = "" if width in _TYPES else f":{sample.types.get(name, 'ORDER')}"
+        words += ["--target", name + order]
     for direction in [f"{name}=@{name}" for name in sample.directions] or ["flow=1,0,0"]:
         words += ["--direction", direction]
     return (

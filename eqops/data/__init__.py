@@ -2,9 +2,13 @@
 
 from ._sample import Cells, Sample
 from .datasets._datasets import AHMED_CONDITIONS, load_dataset
+from .formats._case_tables import CaseTable, read_cases
+from .formats._choice import Contents
 from .formats._errors import ReadError
-from .formats._files import SUFFIXES, add_arrays, find_files, read, replacing, write
-from .formats._point_tables import read_cases
+from .formats._files import add_arrays, contents, read, write, written_by_eqops
+from .formats._finding import case_name, find_files, natural_order
+from .formats._loaders import SUFFIXES
+from .formats._replacing import clear_remnants, replacing
 from .formats._tables import read_table
 from .mesh._diagnostics import open_edges, roughness
 from .mesh._fluid import fluid_side
@@ -21,11 +25,16 @@ __all__ = [
     "AHMED_CONDITIONS",
     "SUFFIXES",
     "BrokenSymmetry",
+    "CaseTable",
     "Cells",
+    "Contents",
     "ReadError",
     "Sample",
     "add_arrays",
     "broken_symmetries",
+    "case_name",
+    "clear_remnants",
+    "contents",
     "drag_coefficient",
     "elastic_brackets",
     "find_files",
@@ -35,6 +44,7 @@ __all__ = [
     "lift_coefficient",
     "load_dataset",
     "moment",
+    "natural_order",
     "open_edges",
     "plot_comparison",
     "potential_flow",
@@ -49,4 +59,5 @@ __all__ = [
     "smooth_peak",
     "without_specks",
     "write",
+    "written_by_eqops",
 ]

@@ -202,8 +202,12 @@ def test_a_sample_survives_writing(tmp_path, suffix):
         through_file(box(1), tmp_path),
         fields={"a/b": torch.randn(26, 3), "pos": torch.arange(26), "τ": torch.randn(26)},
         cell_fields={"c": torch.randn(24)},
-        conditions={"speed": 0.1},
+        conditions={"speed": 0.1, "flow": 7},
         directions={"flow": [1, 2, 3]},
+        units={"pos": "mm", "speed": "m/s"},
+        types={"a/b": "1e"},
+        loads={"pressure": "-c"},
+        fluid="inside",
     )
     data.write(sample, tmp_path / f"copy{suffix}")
     copy = data.read(tmp_path / f"copy{suffix}")
@@ -211,11 +215,21 @@ def test_a_sample_survives_writing(tmp_path, suffix):
         torch.testing.assert_close(getattr(copy, part), getattr(sample, part))
     assert_allclose(copy.field("c"), sample.field("c"))
     assert copy.directions["flow"].tolist() == [1, 2, 3]
+    for part in ("units", "types", "loads", "fluid"):
+        assert getattr(copy, part) == getattr(sample, part)
 
 
 def test_a_users_own_archive(tmp_path):
     points, triangles, _ = torus()
-    np.savez(tmp_path / "a.npz", pos=points, faces=triangles, p=points[:, 0], U=3.0, flow=[1, 0, 0])
+    np.savez(
+        tmp_path / "a.npz",
+        pos=points,
+        faces=triangles,
+        p=points[:, 0],
+        U=3.0,
+        flow=[1, 0, 0],
+        notes={},
+    )
     sample = data.read(tmp_path / "a.npz")
     assert_allclose(sample.weights, Sample.from_triangles(points, triangles).weights)
     assert (list(sample.fields), sample.conditions, list(sample.directions)) == (

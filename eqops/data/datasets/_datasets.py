@@ -15,7 +15,8 @@ from eqops._extras import require
 
 from .._sample import Sample, as_tensor
 from ..formats._errors import ReadError, reading
-from ..formats._files import natural_order, read
+from ..formats._files import read
+from ..formats._finding import natural_order
 from ..mesh._diagnostics import check_alignment
 from ._deepjeb import LOADS, read_bracket
 

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from .._sample import Sample, as_tensor
+from ..formats._components import join_components
 from ..formats._errors import reading
 from ..formats._files import read
-from ..formats._point_tables import join_columns
-from ..formats._tables import read_table
+from ..formats._tables import numeric_columns, read_table
 from ..mesh._diagnostics import check_alignment
 
 # The loads of GE's jet engine bracket challenge: a direction, and a size in kN or, for the
@@ -47,7 +47,7 @@ def _bracket(mesh: Path, table: Path, versions: tuple[int, ...]) -> tuple[Sample
         bolts, clevis = _bolts_and_clevis(whole.pos[count:])
     pos = whole.pos[:count]
     with reading(table):
-        columns = join_columns(read_table(table))
+        columns = join_components(numeric_columns(read_table(table))).arrays
         wanted = ["coord", *(f"{load}_{name}" for load in LOADS for name in ("disp", "stress"))]
         if missing := [name for name in wanted if name not in columns]:
             raise ValueError(

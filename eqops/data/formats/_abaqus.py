@@ -13,6 +13,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..mesh._geometry import Layout
+from ._errors import Refusal
 from ._vtk import DataSet, build, set_arrays
 
 # For each family of elements, the VTK cell type that goes with each number of nodes.
@@ -44,14 +45,14 @@ def _keywords(path: Path) -> Iterator[tuple[str, dict[str, str], str]]:
         parameters = {key.strip().upper(): value.strip(' "\t') for key, _, value in pairs}
         keyword = keyword.strip().upper()
         if "INPUT" in parameters and keyword in ("INCLUDE", "NODE", "ELEMENT"):
-            raise ValueError(
+            raise Refusal(
                 f"It takes data from {parameters['INPUT']!r}, which is not followed. Read that "
                 "file, or export the model as one file."
             )
         if keyword in ("NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY") or (
             keyword == "SYSTEM" and data.strip()
         ):
-            raise ValueError(f"It uses *{keyword}. Export it with every node and element listed.")
+            raise Refusal(f"It uses *{keyword}. Export it with every node and element listed.")
         yield keyword, parameters, data
 
 
@@ -69,13 +70,13 @@ def _elements(kind: str, data: str) -> list[tuple[int, ndarray]]:
         if (match := re.match(pattern, kind)) and (count := int(match[1])) in codes:
             numbers = _numbers(data, np.int64)
             if len(numbers) % (count + 1):
-                raise ValueError(f"Its {kind} elements do not all have {count} nodes.")
+                raise Refusal(f"Its {kind} elements do not all have {count} nodes.")
             return [(codes[count], numbers.reshape(-1, count + 1)[:, 1:])]
     if re.match(r"B[23]1|T[23]D2", kind):
         return [(3, np.loadtxt(data.replace(",", " ").splitlines(), int, usecols=(1, 2), ndmin=2))]
     if re.match(_WITHOUT_AREA, kind):
         return []
-    raise ValueError(f"It has elements of the type {kind}, which eqops does not know.")
+    raise Refusal(f"It has elements of the type {kind}, which eqops does not know.")
 
 
 def _place(nodes: ndarray, placement: ndarray) -> ndarray:
@@ -117,7 +118,7 @@ def _parts(path: Path) -> list[tuple[_Part, ndarray]]:
             owner = instances.get(parameters.get("INSTANCE", "").upper(), (current,))[0]
             owner.sets.append((parameters["NSET"], numbers))
     if current is not model:
-        raise ValueError("It ends inside a part, so it is cut short. Export it again.")
+        raise Refusal("It ends inside a part, so it is cut short. Export it again.")
     placed = [*instances.values()] or [(part, np.empty(0)) for part in parts.values()]
     return [(part, placement) for part, placement in [*placed, (model, np.empty(0))] if part.nodes]
 
@@ -132,13 +133,13 @@ def load_abaqus(path: Path) -> DataSet:
         for code, numbers in part.elements:
             rows = order[np.searchsorted(labels, numbers, sorter=order) % len(labels)]
             if len(missing := numbers[labels[rows] != numbers]):
-                raise ValueError(f"An element uses node {missing[0]}, which is not defined.")
+                raise Refusal(f"An element uses node {missing[0]}, which is not defined.")
             blocks.append((code, rows + count))
         members += [(name, np.isin(labels, ids).nonzero()[0] + count) for name, ids in part.sets]
         points.append(_place(nodes, placement))
         count += len(nodes)
     if not blocks:
-        raise ValueError("It lacks *NODE or *ELEMENT data, so it is cut short or not Abaqus input.")
+        raise Refusal("It lacks *NODE or *ELEMENT data, so it is cut short or not Abaqus input.")
     mesh = build(np.concatenate(points), Layout.of_blocks(blocks))
     masks = {name: np.zeros(count, bool) for name, _ in members}
     for name, rows in members:

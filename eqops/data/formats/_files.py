@@ -1,51 +1,55 @@
-"""Reading and writing files, chosen by extension."""
+"""Reading a case, and writing samples and results."""
 
 import os
-import re
-import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor
 
 from .._sample import Sample, as_array, check_field
 from . import _vtk
-from ._abaqus import load_abaqus
-from ._errors import ReadError, reading
+from ._choice import Choice, Contents
+from ._errors import reading
+from ._finding import case_name, companions
+from ._loaders import load
 from ._meshes import mesh_to_sample, sample_to_mesh
-from ._npz import read_npz, write_npz
-from ._ply import load_ply
-from ._point_tables import read_points
-from ._solver_formats import load_gmsh, load_nastran
-from ._surface_formats import load_obj, load_stl
+from ._npz import write_npz
+from ._replacing import replacing
+from ._vtk_files import MARK, save, suffix_of
 
-_MESH_LOADERS: dict[str, Callable[[Path], _vtk.DataSet]] = {
-    **dict.fromkeys([".vtp", ".vtu", ".vts", ".vtr", ".vti"], _vtk.load_xml),
-    ".vtk": _vtk.load_legacy,
-    ".stl": load_stl,
-    ".ply": load_ply,
-    ".obj": load_obj,
-    ".msh": load_gmsh,
-    ".inp": load_abaqus,
-    **dict.fromkeys([".bdf", ".nas", ".fem"], load_nastran),
-}
-_SAMPLE_READERS = {".npz": read_npz, ".csv": read_points, ".tsv": read_points}
-SUFFIXES = (*_MESH_LOADERS, *_SAMPLE_READERS)
+Patch = str | Iterable[str] | None
 
 
-def read(path: str | os.PathLike[str]) -> Sample:
-    """Read a mesh, a CSV point export or an .npz archive.
+def read_chosen(path: Path, choice: Choice) -> Sample:
+    with reading(path, folder=path.is_dir()):
+        loaded = load(path, choice)
+        return loaded if isinstance(loaded, Sample) else mesh_to_sample(loaded, case_name(path))
+
+
+def _load(path: Path, choice: Choice) -> _vtk.DataSet | Sample:
+    with reading(path, folder=path.is_dir()):
+        return load(path, choice)
+
+
+def read(path: str | os.PathLike[str], *, patch: Patch = None, time: float | None = None) -> Sample:
+    """Read a mesh, a solver's results, a table of points or an .npz archive.
 
     The file's points keep their order, and only the corners of an STL file are merged. Points that
     no cell uses weigh zero. Field data with one number becomes a condition, and with three a
-    direction. The sample is named after the file.
+    direction. The sample is named by :func:`case_name`.
+
+    Parameters
+    ----------
+    patch : str or iterable of str, optional
+        The named parts to read, which may have wildcards. By default the volume is read or, if
+        there is none, every surface.
+    time : float, optional
+        One of the file's times. By default the latest.
 
     Raises
     ------
     ReadError
-        If the file is missing, empty, cut short or of another type.
+        If the file is missing, empty, cut short or of another type, or lacks that part or time.
 
     Examples
     --------
@@ -53,55 +57,13 @@ def read(path: str | os.PathLike[str]) -> Sample:
     >>> read("plate.obj").weights
     tensor([0.5000, 0.5000, 0.5000, 0.5000], dtype=torch.float64)
     """
-    path = Path(path)
-    suffix = path.suffix.lower()
-    with reading(path):
-        if suffix in _MESH_LOADERS:
-            return mesh_to_sample(_MESH_LOADERS[suffix](path), path.stem)
-        if suffix in _SAMPLE_READERS:
-            return _SAMPLE_READERS[suffix](path)
-        raise ValueError(f"Its extension is not one that eqops reads: {' '.join(SUFFIXES)}.")
+    return read_chosen(Path(path), Choice(patch, time))
 
 
-def natural_order(path: Path) -> list[Any]:
-    """A sort key that puts case2 before case10."""
-    parts = re.split(r"([0-9]+)", str(path))
-    return [[int(part) if i % 2 else part for i, part in enumerate(parts)], str(path)]
-
-
-def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    """The given files, with each folder replaced by the cases directly inside it, in order.
-
-    In a folder that holds meshes or archives, CSV files are taken to be tables about them.
-    """
-    files = []
-    for path in map(Path, paths):
-        if not path.is_dir():
-            files.append(path)
-            continue
-        visible = [file for file in path.iterdir() if file.is_file() and file.name[0] != "."]
-        found = [file for file in visible if file.suffix.lower() in SUFFIXES]
-        if not found:
-            raise ReadError(f"{path}: This folder has no file ending in {' '.join(SUFFIXES)}.")
-        meshes = [file for file in found if file.suffix.lower() not in (".csv", ".tsv")]
-        files += sorted(meshes or found, key=natural_order)
-    return files
-
-
-@contextmanager
-def replacing(path: Path, overwrite: bool = False) -> Iterator[Path]:
-    """A temporary file that takes the place of ``path`` once it is complete."""
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists already. Choose another name, or ask to overwrite.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def contents(path: str | os.PathLike[str]) -> Contents:
+    """The named parts and the times that :func:`read` can choose from in a file."""
+    _load(Path(path), choice := Choice())
+    return choice.contents
 
 
 def _attach(
@@ -116,6 +78,21 @@ def _attach(
         _vtk.set_arrays(data, {name: as_array(values) for name, values in arrays.items()})
 
 
+def _as_mesh(sample: Sample, poly: bool | None = None) -> _vtk.DataSet:
+    mesh = sample_to_mesh(sample, poly)
+    _attach(mesh, sample.fields, sample.cell_fields)
+    return mesh
+
+
+def _check_names(*groups: Iterable[str]) -> None:
+    for name in (name for group in groups for name in group):
+        if not name or any(letter < " " and letter not in "\t\n\r" for letter in name):
+            raise ValueError(
+                f"An array is called {name!r}, but a name in a file must not be empty or hold "
+                "control characters. Rename it."
+            )
+
+
 def write(sample: Sample, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
     """Write a sample as .npz, which keeps all of it, or as .vtp or .vtu for ParaView.
 
@@ -126,13 +103,24 @@ def write(sample: Sample, path: str | os.PathLike[str], *, overwrite: bool = Fal
     suffix = path.suffix.lower()
     if suffix not in (".npz", ".vtp", ".vtu"):
         raise ValueError(f"Cannot write {path}: the extension must be .npz, .vtp or .vtu.")
+    _check_names(sample.fields, sample.cell_fields, sample.conditions, sample.directions)
     with replacing(path, overwrite) as partial:
         if suffix == ".npz":
             write_npz(sample, partial)
         else:
-            mesh = sample_to_mesh(sample, poly=suffix == ".vtp")
-            _attach(mesh, sample.fields, sample.cell_fields)
-            _vtk.save(mesh, partial)
+            save(_as_mesh(sample, poly=suffix == ".vtp"), partial)
+
+
+def written_by_eqops(path: str | os.PathLike[str]) -> bool:
+    """Whether :func:`add_arrays` made this file as a copy, so that replacing it loses no original.
+
+    The mark is a comment, which is gone once another program has saved the file.
+    """
+    try:
+        with open(path, "rb") as file:
+            return MARK in file.read(256)
+    except OSError:
+        return False
 
 
 def add_arrays(
@@ -141,22 +129,34 @@ def add_arrays(
     fields: Mapping[str, Tensor],
     cell_fields: Mapping[str, Tensor] | None = None,
     *,
+    patch: Patch = None,
+    time: float | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write a copy of a file's mesh with more arrays on it, and return its path.
 
     The path is ``stem`` followed by .vtp for polygons and clouds, or .vtu for other meshes. All the
-    source's cells and arrays are kept, except any array with the name of a new one.
+    source's cells and arrays are kept, except any array with the name of a new one. The copy
+    replaces its own source only if nothing is lost. ``patch`` and ``time`` are as in :func:`read`.
     """
-    if not isinstance(source, Sample) and Path(source).suffix.lower() in _MESH_LOADERS:
-        with reading(Path(source)):
-            mesh = _MESH_LOADERS[Path(source).suffix.lower()](Path(source))
-    else:
-        sample = source if isinstance(source, Sample) else read(source)
-        mesh = sample_to_mesh(sample)
-        _attach(mesh, sample.fields, sample.cell_fields)
-    _attach(mesh, fields, cell_fields or {})
-    path = Path(os.fspath(stem) + _vtk.suffix_of(mesh))
+    cell_fields = cell_fields or {}
+    _check_names(fields, cell_fields)
+    loaded = source if isinstance(source, Sample) else _load(Path(source), Choice(patch, time))
+    mesh = _as_mesh(loaded) if isinstance(loaded, Sample) else loaded
+    path, mark = Path(os.fspath(stem) + suffix_of(mesh)), MARK
+    if not isinstance(source, Sample) and path.exists() and overwrite:
+        if path.resolve() in companions(Path(source)):
+            raise FileExistsError(f"{path} is a piece of {source}. Choose another name.")
+        if path.samefile(source) and not written_by_eqops(path):
+            lost = [name for name in fields if mesh.GetPointData().HasArray(name)]
+            lost += [name for name in cell_fields if mesh.GetCellData().HasArray(name)]
+            if lost:
+                raise FileExistsError(
+                    f"Replacing {path} would lose its array {lost[0]!r}. Choose another name for "
+                    "the file or the array."
+                )
+            mark = b""  # it is still the user's only copy
+    _attach(mesh, fields, cell_fields)
     with replacing(path, overwrite) as partial:
-        _vtk.save(mesh, partial)
+        save(mesh, partial, mark)
     return path

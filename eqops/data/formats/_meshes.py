@@ -6,17 +6,34 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .._sample import Cells, Sample, as_array, as_points, as_tensor, check_nodes, mesh_sample
+from .._sample import Cells, Sample, as_array, as_points, as_tensor, check_nodes, from_mesh
 from ..mesh import _geometry as kinds
-from ..mesh._geometry import Block, Face, Layout, surface_geometry, volume_geometry
-from ._vtk import DataSet, build, get_arrays, set_arrays, to_numpy, vtk
+from ..mesh._geometry import Block, Face, Layout, Mesh
+from ._components import order_of
+from ._notes import notes_of
+from ._numbers import groups
+from ._vtk import (
+    GHOSTS,
+    DataSet,
+    annotate,
+    build,
+    get_arrays,
+    get_notes,
+    named_arrays,
+    set_arrays,
+    text_of,
+    to_numpy,
+    vtk,
+)
+
+_DUPLICATE_REFINED_OR_HIDDEN = 1 | 8 | 32
 
 
 def _nodes_and_offsets(cell_array: Any, limit: int) -> tuple[ndarray, ndarray]:
     nodes = to_numpy(cell_array.GetConnectivityArray()).astype(np.int64, copy=False)
     offsets = to_numpy(cell_array.GetOffsetsArray()).astype(np.int64, copy=False)
     check_nodes(nodes, limit)
-    if not len(offsets) or offsets[-1] != len(nodes) or (np.diff(offsets) < 0).any():
+    if not len(offsets) or offsets[0] or offsets[-1] != len(nodes) or (np.diff(offsets) < 0).any():
         raise ValueError("Its list of cells is damaged. Export it again.")
     return nodes, offsets
 
@@ -43,8 +60,7 @@ def _groups(keys: ndarray, nodes: ndarray, offsets: ndarray) -> Iterator[tuple[n
     if (keys == keys[0]).all():
         yield np.arange(len(keys)), nodes.reshape(len(keys), -1)
         return
-    order = np.argsort(keys, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+    for rows in groups(keys):
         yield rows, nodes[offsets[rows, None] + np.arange(offsets[rows[0] + 1] - offsets[rows[0]])]
 
 
@@ -99,10 +115,44 @@ def _polyhedron_faces(mesh: DataSet, layout: Layout) -> list[Block]:
     owner = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     blocks = []
     for rows, corners in _groups(np.diff(offsets), nodes, offsets):
-        used = np.isin(faces, rows)
+        used = np.isin(faces, rows) & (layout.types[owner] == kinds.POLYHEDRON)
         corners = corners[np.searchsorted(rows, faces[used])]
-        blocks.append(Block(owner[used], corners, [[range(corners.shape[1])]]))
+        if used.any():
+            blocks.append(Block(owner[used], corners, [[range(corners.shape[1])]]))
     return blocks
+
+
+def _without_ghosts(layout: Layout, marks: ndarray | None) -> Layout:
+    """Copies of another process's cells, and hidden ones, keep their place but have no size."""
+    if marks is None:
+        return layout
+    ghost = marks.astype(np.int64) & _DUPLICATE_REFINED_OR_HIDDEN > 0
+    return layout._replace(types=np.where(ghost, kinds.POLY_VERTEX, layout.types).astype(np.uint8))
+
+
+def _values(mesh: DataSet) -> dict[str, Any]:
+    """The arguments of `Sample` that are not geometry, with the notes on arrays that are there."""
+    datas = mesh.GetPointData(), mesh.GetCellData()
+    fields, cell_fields = ({k: x for k, x in get_arrays(d).items() if k != GHOSTS} for d in datas)
+    per_case = {key: x.ravel() for key, x in get_arrays(mesh.GetFieldData()).items()}
+    notes, present = get_notes(mesh), {"pos", *fields, *cell_fields, *per_case}
+    orders = {
+        name: order_of([text_of(array.GetComponentName(i)) for i in range(width)])
+        for data in datas
+        for name, array in named_arrays(data).items()
+        if (width := array.GetNumberOfComponents()) in (6, 9)
+    }
+    notes["types"] = orders | notes.get("types", {})
+    for key in ("units", "types"):
+        notes[key] = {name: x for name, x in notes.get(key, {}).items() if x and name in present}
+    notes["loads"] = {k: x for k, x in notes.get("loads", {}).items() if x.lstrip("-") in present}
+    conditions = {key: x.item() for key, x in per_case.items() if len(x) == 1}
+    return notes | {
+        "fields": fields,
+        "cell_fields": cell_fields,
+        "conditions": notes.get("conditions", {}) | conditions,
+        "directions": {key: x for key, x in per_case.items() if len(x) == 3},
+    }
 
 
 def mesh_to_sample(mesh: DataSet, name: str) -> Sample:
@@ -110,31 +160,21 @@ def mesh_to_sample(mesh: DataSet, name: str) -> Sample:
     if not mesh.GetNumberOfPoints():
         raise ValueError("It holds no points, so it is empty or cut short. Export it again.")
     pos = as_points(to_numpy(mesh.GetPoints().GetData()))
-    per_case = {key: x.ravel() for key, x in get_arrays(mesh.GetFieldData()).items()}
-    rest: dict[str, Any] = {
-        "name": name,
-        "fields": get_arrays(mesh.GetPointData()),
-        "cell_fields": get_arrays(mesh.GetCellData()),
-        "conditions": {key: x.item() for key, x in per_case.items() if len(x) == 1},
-        "directions": {key: x for key, x in per_case.items() if len(x) == 3},
-    }
+    rest = _values(mesh) | {"name": name}
+    wound = bool(rest.pop("wound", False))
     if not mesh.GetNumberOfCells():
         return Sample(pos, **rest)
-    layout = _layout(mesh)
+    layout = _without_ghosts(_layout(mesh), get_arrays(mesh.GetCellData()).get(GHOSTS))
     blocks: dict[int, list[Block]] = {}
     for cells, nodes in _groups(np.diff(layout.offsets) * 256 + layout.types, *layout[:2]):
         dimension, faces = _shape(mesh, cells[0], int(layout.types[cells[0]]), nodes.shape[1])
         blocks.setdefault(dimension, []).extend([Block(cells, nodes, faces)] if faces else [])
-    if 3 in blocks:
-        geometry = volume_geometry(pos.numpy(), blocks[3], layout, _polyhedron_faces(mesh, layout))
-    elif 2 in blocks:
-        geometry = surface_geometry(pos.numpy(), blocks[2], layout)
-    else:
-        numbers, offsets, types = map(as_tensor, layout)
-        return Sample(
-            pos, cells=Cells(numbers, offsets, types, pos.new_zeros(len(types)), 0), **rest
-        )
-    return mesh_sample(pos, geometry, layout, max(blocks), **rest)
+    if dimension := max(blocks):
+        polyhedra = _polyhedron_faces(mesh, layout)
+        return from_mesh(pos, Mesh(layout, blocks[dimension], dimension, polyhedra, wound), **rest)
+    numbers, offsets, types = map(as_tensor, layout)
+    cells = Cells(numbers, offsets, types.byte(), pos.new_zeros(len(types)), 0)
+    return Sample(pos, cells=cells, **rest)
 
 
 def sample_to_mesh(sample: Sample, poly: bool | None = None) -> DataSet:
@@ -158,4 +198,5 @@ def sample_to_mesh(sample: Sample, poly: bool | None = None) -> DataSet:
     per_case = {name: np.array([value]) for name, value in sample.conditions.items()}
     per_case |= {name: as_array(vector)[None] for name, vector in sample.directions.items()}
     set_arrays(mesh.GetFieldData(), per_case)
-    return mesh
+    namesakes = {name: x for name, x in sample.conditions.items() if name in sample.directions}
+    return annotate(mesh, **notes_of(sample), conditions=namesakes)

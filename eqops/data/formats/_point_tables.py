@@ -1,110 +1,67 @@
-"""The meaning of a table's columns: units, vector components, coordinates and cases."""
+"""Tables with a row for each point."""
 
-import os
 import re
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from numpy import ndarray
-from torch import Tensor
 
 from .._sample import Sample, as_tensor
-from ._errors import reading
-from ._tables import read_table
+from ._choice import Choice
+from ._components import Joined, join_components
+from ._comsol import at_time, comsol_header
+from ._errors import Refusal
+from ._tables import numeric_columns, read_table
 
-_UNIT = re.compile(r"\s*(\[(?![ijkxyz0-9]\])[^\[\]]*\]|\([^()]*\))$")
-_COMPONENTS = [["xx", "yy", "zz", "xy", "yz", "xz"], ["xx", "yy", "zz", "xy", "yz", "zx"]]
-_COMPONENTS += [list("xyz"), list("uvw"), list("ijk")]
 _COORDINATES = ["points", "point", "", "coordinate", "coordinates", "coord", "coords", "position"]
-_COORDINATES += ["pos", "location", "initial", "centroid", "node"]
+_COORDINATES += ["pos", "location", "initial", "centroid", "node", "coor"]
+_NUMBER_AND_MORE = r"[-+]?[\d.,]+([eE][-+]?\d+)?( *[^\W\d_]\D{0,9}|°|[-+][\d.]+([eE][-+]?\d+)?[ij])"
+_ALONG_Z = re.compile(r"(?i)(.*[\W_])?z([\W_].*)?|.*[:_\[]2\]?")
 
 
-def _families(name: str, present: set[str]) -> Iterator[tuple[str, list[str]]]:
-    """If ``name`` is a first component: the name of the whole, and those of all components."""
-    if match := re.fullmatch(r"(.+)([:_\[])0(\]?)", name.casefold()):
-        numbered = [f"{match[1]}{match[2]}{i}{match[3]}" for i in range(len(present) + 1)]
-        count = next(i for i, other in enumerate(numbered) if other not in present)
-        if count > 1:
-            yield name[: match.end(1)], numbered[:count]
-    for letters in _COMPONENTS:
-        # A word of its own, the end of "Ux" or "Sxx", or the end of "VelocityX".
-        first = letters[0]
-        word = rf"(?i:(?<![^\W_]){first}(?![^\W_])|(?<=^[a-w]){first}$)|(?<=[a-w]){first.upper()}$"
-        for match in re.finditer(word, name):
-            before, after = name[: match.start()], name[match.end() :]
-            whole = (before.rstrip(" _-.:[") + after.lstrip("]")).strip(" _-.:")
-            if whole or first != "i":
-                whole = whole or ("" if first == "x" else "".join(letters))
-                yield whole, [f"{before}{letter}{after}".casefold() for letter in letters]
+def _coordinates(joined: Joined) -> str | None:
+    vectors = {name.casefold(): name for name, x in joined.arrays.items() if x.shape[1:] == (3,)}
+    return next((vectors[name] for name in _COORDINATES if name in vectors), None)
 
 
-def join_columns(table: Any) -> dict[str, ndarray]:
-    """A table's numeric columns without their units, and with components joined into arrays."""
-    table = table.select_dtypes(["number", "bool"])
-    bare = {name: _UNIT.sub("", name) or name for name in table}
-    uses = Counter(bare.values())
-    titles = {bare[name] if uses[bare[name]] == 1 else name: name for name in table}
-    spelled = {name.casefold(): name for name in titles}
-    left, arrays = dict(titles), {}
-    for name in titles:
-        for whole, parts in _families(name, set(spelled)):
-            members = [spelled.get(part, "") for part in parts]
-            if name in left and all(member in left for member in members):
-                columns = [left.pop(member) for member in members]
-                if len({re.sub(r"\s", "", c[len(bare[c]) :]) for c in columns}) > 1:
-                    raise ValueError(f"The columns {columns} differ in unit. Give them one unit.")
-                while whole in titles or whole in arrays:
-                    whole += " vector"
-                arrays[whole] = table[columns].to_numpy(float)
-    return arrays | {name: table[column].to_numpy() for name, column in left.items()}
+def _join(columns: dict[str, ndarray], units: dict[str, str], titles: list[str]) -> Joined:
+    joined = join_components(columns, units)
+    # A z that could not be joined must not pass for a plane.
+    unjoined = [name for name, x in joined.arrays.items() if x.ndim == 1]
+    unjoined += [title for title in titles if title not in columns]
+    if _coordinates(joined) is None and not any(map(_ALONG_Z.fullmatch, unjoined)):
+        return join_components(columns, units, planar=True)
+    return joined
 
 
-def read_points(path: Path) -> Sample:
+def read_points(path: Path, choice: Choice) -> Sample:
+    stated = comsol_header(path)
     table = read_table(path)
-    arrays = join_columns(table)
-    vectors = {name.casefold(): name for name, x in arrays.items() if x.shape[1:] == (3,)}
-    key = next((vectors[name] for name in _COORDINATES if name in vectors), None)
-    if key is None:
-        raise ValueError(
+    columns = numeric_columns(table)
+    for title in [title for title in table if title not in columns]:
+        if (text := table[title].dropna()).str.fullmatch(_NUMBER_AND_MORE).all():
+            raise Refusal(
+                f"The column {title!r} has {text.iloc[0]!r}. Write plain real numbers, with their "
+                "unit in the column's name."
+            )
+    if stated.get("Nodes", str(len(table))) != str(len(table)):
+        raise Refusal(
+            f"It declares {stated['Nodes']} nodes but has {len(table)} rows, so it is cut short. "
+            "Export it again."
+        )
+    text_titles = [title for title in table if title not in columns]
+    joined = _join(at_time(columns, choice), table.attrs.get("units", {}), text_titles)
+    if (key := _coordinates(joined)) is None:
+        raise Refusal(
             "It has no three numeric columns of coordinates, such as x, y, z or Points:0, "
-            f"Points:1, Points:2. Its columns are: {', '.join(map(repr, table))}."
+            f"Points:1, Points:2, nor x and y. Its columns are: {', '.join(map(repr, table))}."
         )
-    pos = as_tensor(arrays.pop(key))
-    return Sample(pos, fields={k or "xyz": as_tensor(x) for k, x in arrays.items()}, name=path.stem)
-
-
-def read_cases(
-    path: str | os.PathLike[str],
-) -> dict[str, tuple[dict[str, float], dict[str, Tensor]]]:
-    """Read a table with a row for each case: ``{case: (conditions, directions)}``.
-
-    The column called case, file, name, run or id, or else the first, names the case. Columns such
-    as ``flow_x``, ``flow_y``, ``flow_z`` make a direction, and every other numeric column is a
-    condition. An empty cell is NaN.
-
-    Examples
-    --------
-    >>> _ = Path("cases.csv").write_text("case,speed [m/s],flow_x,flow_y,flow_z\\na,30,1,0,0")
-    >>> read_cases("cases.csv")
-    {'a': ({'speed': 30.0}, {'flow': tensor([1., 0., 0.], dtype=torch.float64)})}
-    """
-    with reading(Path(path)):
-        table = read_table(path, labels=True)
-        cases = table.iloc[:, 0].tolist()
-        if "" in cases:
-            raise ValueError(f"Row {cases.index('') + 1} below the header names no case.")
-        if repeated := [case for case, count in Counter(cases).items() if count > 1]:
-            raise ValueError(f"The case {repeated[0]!r} has more than one row. Keep one.")
-        arrays = join_columns(table)
-        if wide := [name for name, x in arrays.items() if x.shape[1:] not in ((), (3,))]:
-            raise ValueError(f"The columns of {wide[0]!r} must be three, to make a direction.")
-    return {
-        case: (
-            {name: float(x[row]) for name, x in arrays.items() if x.ndim == 1},
-            {name: as_tensor(np.array(x[row])) for name, x in arrays.items() if x.ndim == 2},
-        )
-        for row, case in enumerate(cases)
-    }
+    pos = as_tensor(joined.arrays.pop(key))
+    length = joined.units.pop(key, stated.get("Length unit"))
+    units = {name or "xyz": unit for name, unit in joined.units.items()}
+    return Sample(
+        pos,
+        fields={name or "xyz": as_tensor(x) for name, x in joined.arrays.items()},
+        name=path.stem,
+        units=units | ({"pos": length} if length else {}),
+        types=joined.types,
+    )

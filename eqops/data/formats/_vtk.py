@@ -1,12 +1,12 @@
-"""VTK data sets: reading, building and writing them.
+"""VTK data sets in memory: their arrays and notes, and building, joining and cutting them.
 
 VTK's modules are used directly, because importing all of pyvista takes three times as long.
 """
 
+import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,18 +14,44 @@ from numpy import ndarray
 
 from eqops._extras import require
 
-from .._sample import check_nodes, check_point_count
 from ..mesh._geometry import Layout
+from ._choice import Choice
+from ._errors import Refusal
+from ._limits import check_size
+from ._notes import KEY, parse_notes
 
 DataSet = Any
-_END_MARK = "eqops_end_of_file"
-# Remarks on an array's cached range or another program's notes, or on a newer format version.
-_HARMLESS = re.compile(f"{_END_MARK}|InformationKey|locate key|file version", re.I)
-_DECLARED_POINTS = re.compile(rb'(?:NumberOfPoints=["\']|^POINTS )\s*(\d+)', re.M)
+GHOSTS = "vtkGhostType"
 
 
 def vtk(module: str) -> Any:
     return require(f"vtkmodules.{module}", "train")
+
+
+def text_of(word: str | bytes | None) -> str:
+    """VTK returns bytes where its text is not UTF-8."""
+    return word.decode("latin-1") if isinstance(word, bytes) else word or ""
+
+
+@contextmanager
+def complaints() -> Iterator[list[str]]:
+    """Collect what VTK would print. It reports a damaged file that way, and then carries on."""
+    core = vtk("vtkCommonCore")
+    found: list[str] = []
+    window, previous = core.vtkStringOutputWindow(), core.vtkOutputWindow.GetInstance()
+    verbosity, shown = core.vtkLogger.GetCurrentVerbosityCutoff(), window.GetGlobalWarningDisplay()
+    core.vtkOutputWindow.SetInstance(window)
+    core.vtkLogger.SetStderrVerbosity(core.vtkLogger.VERBOSITY_OFF)
+    window.SetGlobalWarningDisplay(1)
+    try:
+        yield found
+    finally:
+        window.SetGlobalWarningDisplay(shown)
+        core.vtkLogger.SetStderrVerbosity(verbosity)
+        core.vtkOutputWindow.SetInstance(previous)
+    output = text_of(window.GetOutput())
+    for text in re.findall(r"^.*, line \d+\n(?:vtk\w+ \(\w+\): )?(.*)", output, re.M):
+        found.append(text.partition(" for file:")[0].strip(" ."))
 
 
 def to_numpy(array: Any) -> ndarray:
@@ -41,10 +67,14 @@ def _to_vtk(values: ndarray) -> Any:
     return vtk("util.numpy_support").numpy_to_vtk(native, deep=True)
 
 
-def get_arrays(data: Any) -> dict[str, ndarray]:
+def named_arrays(data: Any) -> dict[str, Any]:
     """The named numeric arrays in VTK's point, cell or field data."""
-    arrays = map(data.GetArray, range(data.GetNumberOfArrays()))
-    return {a.GetName(): to_numpy(a) for a in arrays if a is not None and a.GetName()}
+    arrays = [a for a in map(data.GetArray, range(data.GetNumberOfArrays())) if a is not None]
+    return {text_of(array.GetName()): array for array in arrays if array.GetName()}
+
+
+def get_arrays(data: Any) -> dict[str, ndarray]:
+    return {name: to_numpy(array) for name, array in named_arrays(data).items()}
 
 
 def set_arrays(data: Any, arrays: Mapping[str, ndarray]) -> None:
@@ -54,20 +84,38 @@ def set_arrays(data: Any, arrays: Mapping[str, ndarray]) -> None:
         data.AddArray(array)
 
 
-def set_points(mesh: DataSet, coordinates: ndarray) -> None:
-    points = vtk("vtkCommonCore").vtkPoints()
-    points.SetData(_to_vtk(coordinates))
-    mesh.SetPoints(points)
+def get_notes(mesh: DataSet) -> dict[str, Any]:
+    array = mesh.GetFieldData().GetAbstractArray(KEY)
+    if array is None or not array.IsA("vtkStringArray") or not array.GetNumberOfValues():
+        return {}
+    return parse_notes(text_of(array.GetValue(0)))
+
+
+def annotate(mesh: DataSet, **notes: Any) -> DataSet:
+    """Note a sample's units, types and the like in the mesh, as text that is never a condition."""
+    if notes := {name: value for name, value in (get_notes(mesh) | notes).items() if value}:
+        array = vtk("vtkCommonCore").vtkStringArray()
+        array.SetName(KEY)
+        array.InsertNextValue(json.dumps(notes))
+        mesh.GetFieldData().AddArray(array)
+    else:
+        mesh.GetFieldData().RemoveArray(KEY)
+    return mesh
 
 
 def build(points: ndarray, layout: Layout, cells: str | None = None) -> DataSet:
     """An unstructured grid or, if ``cells`` is "Polys" or "Verts", poly data."""
-    check_nodes(layout.nodes, len(points))
+    if len(layout.nodes) and not 0 <= layout.nodes.min() <= layout.nodes.max() < len(points):
+        raise Refusal(
+            f"Its cells name the points {layout.nodes.min()} to {layout.nodes.max()}, but there "
+            f"are only the points 0 to {len(points) - 1}."
+        )
     model = vtk("vtkCommonDataModel")
     array = model.vtkCellArray()
-    array.SetData(*(_to_vtk(x.astype(np.int64)) for x in (layout.offsets, layout.nodes)))
+    array.SetData(*(_to_vtk(np.asarray(x, np.int64)) for x in (layout.offsets, layout.nodes)))
     mesh = model.vtkPolyData() if cells else model.vtkUnstructuredGrid()
-    set_points(mesh, points)
+    mesh.SetPoints(vtk("vtkCommonCore").vtkPoints())
+    mesh.GetPoints().SetData(_to_vtk(points))
     if cells:
         getattr(mesh, f"Set{cells}")(array)
     else:
@@ -75,87 +123,68 @@ def build(points: ndarray, layout: Layout, cells: str | None = None) -> DataSet:
     return mesh
 
 
-@contextmanager
-def _complaints() -> Iterator[list[str]]:
-    """Collect what VTK would print. It reports a damaged file that way, and then carries on."""
-    core = vtk("vtkCommonCore")
-    found: list[str] = []
-    window, previous = core.vtkStringOutputWindow(), core.vtkOutputWindow.GetInstance()
-    verbosity, shown = core.vtkLogger.GetCurrentVerbosityCutoff(), window.GetGlobalWarningDisplay()
-    core.vtkOutputWindow.SetInstance(window)
-    core.vtkLogger.SetStderrVerbosity(core.vtkLogger.VERBOSITY_OFF)
-    window.SetGlobalWarningDisplay(1)
-    try:
-        yield found
-    finally:
-        window.SetGlobalWarningDisplay(shown)
-        core.vtkLogger.SetStderrVerbosity(verbosity)
-        core.vtkOutputWindow.SetInstance(previous)
-    output = window.GetOutput()  # bytes, if it quotes a binary file
-    output = output.decode("latin-1") if isinstance(output, bytes) else output
-    for text in re.findall(r"^.*, line \d+\n(?:vtk\w+ \(\w+\): )?(.*)", output, re.M):
-        found.append(text.partition(" for file:")[0].strip(" ."))
+def _filtered(algorithm: Any, *meshes: DataSet) -> DataSet:
+    for mesh in meshes:
+        algorithm.AddInputDataObject(mesh)
+    algorithm.Update()
+    output = algorithm.GetOutput()
+    output.GetFieldData().ShallowCopy(meshes[0].GetFieldData())
+    return output
 
 
-def run_reader(reader: Any, path: Path, kind: str) -> DataSet:
-    with path.open("rb") as file:
-        check_point_count(sum(map(int, _DECLARED_POINTS.findall(file.read(2**16)))))
-    reader.SetFileName(str(path))
-    with _complaints() as complaints:
-        reader.Update()
-        mesh = reader.GetOutputDataObject(0)
-    complaints = [text for text in complaints if not _HARMLESS.search(text)]
-    if complaints or mesh is None or not mesh.IsA("vtkDataSet"):
-        detail = f" (VTK reports: {complaints[0][:200]!a})" if complaints else ""
-        raise ValueError(f"It is cut short, damaged, or not {kind}{detail}. Export it again.")
+def unstructured(mesh: DataSet) -> DataSet:
+    """The mesh as poly data or an unstructured grid."""
     if mesh.IsA("vtkPolyData") or mesh.IsA("vtkUnstructuredGrid"):
         return mesh
-    check_point_count(mesh.GetNumberOfPoints())
-    unstructured = vtk("vtkFiltersCore").vtkAppendFilter()
-    unstructured.SetInputData(mesh)
-    unstructured.Update()
-    unstructured.GetOutput().GetFieldData().ShallowCopy(mesh.GetFieldData())
-    return unstructured.GetOutput()
+    check_size(mesh.GetNumberOfPoints(), mesh.GetNumberOfCells())
+    return _filtered(vtk("vtkFiltersCore").vtkAppendFilter(), mesh)
 
 
-def load_xml(path: Path) -> DataSet:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 4096))
-        if b"</VTKFile>" not in file.read():  # VTK can crash on such a file
-            raise ValueError("It is cut short, or not a VTK XML file. Export it again.")
-    return run_reader(vtk("vtkIOXML").vtkXMLGenericDataObjectReader(), path, "a VTK XML file")
+def _give_same_arrays(datas: Sequence[Any], counts: Sequence[int]) -> None:
+    """VTK drops an array that one piece lacks or stores in another type. Fill in NaN instead."""
+    arrays = [get_arrays(data) for data in datas]
+    for name in dict.fromkeys(name for found in arrays for name in found):
+        present = [found[name] for found in arrays if name in found]
+        if len({values.shape[1:] for values in present}) > 1:
+            raise Refusal(f"Its parts differ in the components of {name!r}. Choose one part.")
+        gap = 0 if name == GHOSTS else np.nan
+        complete = len(present) == len(arrays) or name == GHOSTS
+        dtype = np.result_type(*present, *[] if complete else [np.float32])
+        for data, found, count in zip(datas, arrays, counts, strict=True):
+            if name not in found:
+                set_arrays(data, {name: np.full((count, *present[0].shape[1:]), gap, dtype)})
+            elif found[name].dtype != dtype:
+                set_arrays(data, {name: found[name].astype(dtype)})
 
 
-def load_legacy(path: Path) -> DataSet:
-    reader = vtk("vtkIOLegacy").vtkDataSetReader()
-    for kind in ("Scalars", "Vectors", "Normals", "Tensors", "ColorScalars", "TCoords", "Fields"):
-        getattr(reader, f"ReadAll{kind}On")()  # or only the first array of each kind is read
-    with path.open("rb") as file:
-        if re.search(rb"^\s*ASCII\s*$", file.read(1024), re.M | re.I):
-            # If text ends early, VTK leaves stale memory in the array. It does object to a word.
-            content = path.read_bytes() + f"\n\n{_END_MARK}\n".encode()
-            array = vtk("util.numpy_support").numpy_to_vtk(
-                np.frombuffer(content, np.int8), deep=True, array_type=vtk("vtkCommonCore").VTK_CHAR
-            )
-            reader.SetInputArray(array)
-            reader.ReadFromInputStringOn()
-    return run_reader(reader, path, "a legacy VTK file")
+def join(pieces: Sequence[DataSet], merge_points: bool = False) -> DataSet:
+    """One mesh of all the pieces, in their order."""
+    pieces = [piece for piece in pieces if piece.GetNumberOfPoints()]
+    if not pieces:
+        raise Refusal("It holds no points there. Choose another part, or export it again.")
+    if len(pieces) == 1:
+        return unstructured(pieces[0])
+    points, cells = [p.GetNumberOfPoints() for p in pieces], [p.GetNumberOfCells() for p in pieces]
+    check_size(sum(points), sum(cells))
+    _give_same_arrays([piece.GetPointData() for piece in pieces], points)
+    _give_same_arrays([piece.GetCellData() for piece in pieces], cells)
+    core, poly = vtk("vtkFiltersCore"), all(piece.IsA("vtkPolyData") for piece in pieces)
+    mesh = _filtered(core.vtkAppendPolyData() if poly else core.vtkAppendFilter(), *pieces)
+    if not merge_points:
+        return mesh
+    merging = core.vtkStaticCleanPolyData() if poly else core.vtkStaticCleanUnstructuredGrid()
+    if poly:
+        merging.ConvertPolysToLinesOff()
+    return _filtered(merging, mesh)
 
 
-def suffix_of(mesh: DataSet) -> str:
-    return ".vtp" if mesh.IsA("vtkPolyData") else ".vtu"
-
-
-def save(mesh: DataSet, path: Path) -> None:
-    xml = vtk("vtkIOXML")
-    poly = suffix_of(mesh) == ".vtp"
-    writer = xml.vtkXMLPolyDataWriter() if poly else xml.vtkXMLUnstructuredGridWriter()
-    writer.SetInputData(mesh)
-    writer.SetHeaderTypeToUInt64()
-    writer.SetCompressionLevel(1)
-    writer.WriteToOutputStringOn()  # Python writes the file, so a full disk raises OSError
-    with _complaints() as complaints:
-        writer.Write()
-    if complaints:
-        raise ValueError(f"VTK cannot write this mesh: {complaints[0]}.")
-    path.write_text(writer.GetOutputString(), encoding="utf-8", newline="")
+def chosen_cells(mesh: DataSet, parts: Mapping[str, ndarray], choice: Choice) -> DataSet:
+    """The cells of the chosen parts with their points, or the whole mesh if none is chosen."""
+    if not (chosen := choice.parts({name: cells for name, cells in parts.items() if len(cells)})):
+        return mesh
+    cells = np.unique(np.concatenate(chosen))
+    extraction = vtk("vtkFiltersCore").vtkExtractCells()
+    extraction.SetCellIds(cells, len(cells))
+    part = _filtered(extraction, mesh)
+    part.GetCellData().RemoveArray("vtkOriginalCellIds")
+    return part
