@@ -37,7 +37,7 @@ def reading(path: Path, *, folder: bool = False) -> Iterator[None]:
     try:
         if not folder and not path.is_file():
             raise Refusal("It is a folder." if path.is_dir() else "There is no such file.")
-        if not folder and not path.stat().st_size:
+        if not folder and not path.stat().st_size and path.suffix != ".foam":
             raise Refusal("It is empty. Export or copy it again.")
         yield
     except (ReadError, ImportError, Warning):

@@ -10,7 +10,12 @@ from typing import Any
 from ._comsol import comsol_header
 from ._errors import ReadError, parsing, reading
 from ._loaders import SUFFIXES, TABLES, mesh_loader, suffix
+from ._nastran import nastran_includes
+from ._openfoam import is_case
 from ._vtk_indexes import INDEXES, entries
+from ._vtk_readers import exodus_pieces
+from .abaqus._cases import deck_beside
+from .abaqus._keywords import deck_includes
 
 
 def natural_order(path: str | os.PathLike[str]) -> list[Any]:
@@ -47,11 +52,24 @@ def companions(path: Path) -> set[Path]:
 
 
 def _members(path: Path) -> list[Path]:
-    return [entry.file for entry in entries(path)] if suffix(path) in INDEXES else []
+    kind = suffix(path)
+    if kind in INDEXES:
+        return [entry.file for entry in entries(path)]
+    if kind == ".frd":
+        return [deck] if (deck := deck_beside(path)) else []
+    if kind == ".inp":
+        return deck_includes(path)
+    if kind in (".bdf", ".nas", ".fem"):
+        return nastran_includes(path)
+    if kind == ".cas":
+        return [path.with_suffix(".dat")]
+    return exodus_pieces(path)
 
 
 def _rank(path: Path) -> int:
     """2 for a mesh or an archive, 1 for a table, and 0 for a file that is no case."""
+    if not path.is_file():
+        return 2 * is_case(path)
     if suffix(path) not in TABLES:
         return 2 * (suffix(path) in SUFFIXES)
     with suppress(ValueError, OSError):
@@ -62,9 +80,12 @@ def _rank(path: Path) -> int:
 
 def _cases_in(folder: Path) -> list[Path]:
     visible = [path for path in folder.iterdir() if path.name[0] != "."]
-    ranks = {path: _rank(path) for path in visible if path.is_file()}
+    ranks = {path: _rank(path) for path in visible}
     if not (best := max(ranks.values(), default=0)):
-        raise ReadError(f"{folder}: This folder has no file ending in {' '.join(SUFFIXES)}.")
+        raise ReadError(
+            f"{folder}: This folder is no OpenFOAM case, holds none, and has no file ending in "
+            f"{' '.join(SUFFIXES)}."
+        )
     return sorted((path for path, rank in ranks.items() if rank == best), key=natural_order)
 
 
@@ -77,8 +98,10 @@ def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """
     cases: dict[Path, Path] = {}
     for path in map(Path, paths):
-        for case in _cases_in(path) if path.is_dir() else [path]:
-            cases.setdefault(case.resolve(), case)
+        for case in _cases_in(path) if path.is_dir() and not is_case(path) else [path]:
+            case = case.parent if suffix(case) == ".foam" and case.is_file() else case
+            cases.setdefault([*exodus_pieces(case), case][0].resolve(), case)
     members = {key: companions(case) for key, case in cases.items()}
+    # Files that list each other are kept, for `read` to refuse.
     covered = {m for key, files in members.items() for m in files if key not in members.get(m, ())}
     return [case for key, case in cases.items() if key not in covered]

@@ -1,21 +1,26 @@
 """Which loader reads which file."""
 
+import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from .._sample import Sample
-from ._abaqus import load_abaqus
 from ._choice import Choice
 from ._comsol import comsol_header, load_sectionwise
 from ._errors import Refusal, parsing
+from ._nastran import load_nastran
 from ._npz import read_npz
+from ._openfoam import is_case, load_openfoam
 from ._ply import load_ply
 from ._point_tables import read_points
-from ._solver_formats import load_gmsh, load_nastran
 from ._surface_formats import load_obj, load_stl
 from ._vtk import DataSet
 from ._vtk_files import load_legacy, load_xml
 from ._vtk_indexes import INDEXES, Load, load_index
+from ._vtk_readers import exodus_pieces, load_with_vtk
+from .abaqus._cases import load_deck, load_frd
+from .gmsh._mesh import load_gmsh
 
 TABLES = (".csv", ".tsv", ".txt", ".dat")
 
@@ -31,18 +36,49 @@ _LOADERS: dict[str, Load] = {
     ".stl": load_stl,
     ".ply": _whole(load_ply),
     ".obj": load_obj,
-    ".msh": _whole(load_gmsh),
-    ".inp": _whole(load_abaqus),
-    **dict.fromkeys([".bdf", ".nas", ".fem"], _whole(load_nastran)),
+    ".msh": load_gmsh,
+    ".inp": load_deck,
+    ".frd": load_frd,
+    **dict.fromkeys([".bdf", ".nas", ".fem"], load_nastran),
+    ".foam": load_openfoam,
+    **dict.fromkeys([".vtkhdf", ".hdf"], partial(load_with_vtk, "VTKHDF")),
+    **dict.fromkeys([".case", ".encas"], partial(load_with_vtk, "EnSight")),
+    ".cgns": partial(load_with_vtk, "CGNS"),
+    **dict.fromkeys(
+        [".e", ".exo", ".ex2", ".exii", ".g", ".gen"], partial(load_with_vtk, "Exodus")
+    ),
+    ".cas": partial(load_with_vtk, "Fluent"),
+    ".cas.h5": partial(load_with_vtk, "Fluent CFF"),
+    **dict.fromkeys([".tec", ".tp"], partial(load_with_vtk, "Tecplot")),
+}
+# Extensions that another format uses too: how such a file starts, and that format's own extension.
+_SHARED_SUFFIXES = {
+    ".msh": (rb"\s*\(\d", ".cas"),
+    ".dat": (rb"(\s*#.*\n)*+\s*(TITLE|VARIABLES|FILETYPE)\s*=", ".tec"),
+}
+_REMEDIES = {
+    ".plt": "Export it from Tecplot as ASCII .dat.",
+    ".szplt": "Export it from Tecplot as ASCII .dat.",
+    ".h5": "Of Fluent's two files, name the .cas.h5.",
+    ".gz": "Unpack it first.",
 }
 SUFFIXES = (*_LOADERS, ".npz", *TABLES)
 
 
 def suffix(path: Path) -> str:
-    return path.suffix.lower()
+    if path.name.lower().endswith(".cas.h5"):
+        return ".cas.h5"
+    return ".e" if path.suffix[1:].isdigit() and exodus_pieces(path) else path.suffix.lower()
 
 
 def mesh_loader(path: Path) -> Load | None:
+    if path.is_dir():
+        return load_openfoam if is_case(path) else None
+    if suffix(path) in _SHARED_SUFFIXES:
+        start, other = _SHARED_SUFFIXES[suffix(path)]
+        with path.open("rb") as file:
+            if re.match(start, file.read(4096), re.I):
+                return _LOADERS[other]
     if suffix(path) in TABLES and "Coordinates" in comsol_header(path):
         return load_sectionwise
     return _LOADERS.get(suffix(path))
@@ -63,7 +99,10 @@ def load(path: Path, choice: Choice) -> DataSet | Sample:
         loaded = read_npz(path)
     elif suffix(path) in TABLES:
         loaded = read_points(path, choice)
+    elif path.is_dir():
+        raise Refusal("It is a folder, and not an OpenFOAM case. Name a file in it.")
     else:
-        raise Refusal(f"Its extension is not one that eqops reads: {' '.join(SUFFIXES)}.")
+        remedy = _REMEDIES.get(suffix(path), f"Those are: {' '.join(SUFFIXES)}.")
+        raise Refusal(f"Its extension is not one that eqops reads. {remedy}")
     choice.check_offered()
     return loaded

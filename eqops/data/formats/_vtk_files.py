@@ -6,7 +6,7 @@ VTK ends the process when it cannot allocate what a header declares, so headers 
 import math
 import mmap
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -147,23 +147,27 @@ def suffix_of(mesh: DataSet) -> str:
     return ".vtp" if mesh.IsA("vtkPolyData") else ".vtu"
 
 
-def xml_writer(mesh: DataSet) -> tuple[Any, list[str]]:
-    """A writer, and the mesh's names. VTK does not escape names, so each is now its number."""
-    names: list[str] = []
-
-    def numbered(name: str | bytes) -> str:
-        names.append(text_of(name))
-        return f"eqops-name-{len(names) - 1}"
-
+def _rename(mesh: DataSet, new: Callable[[str], str]) -> None:
     datas = mesh.GetPointData(), mesh.GetCellData(), mesh.GetFieldData()
     arrays = [data.GetAbstractArray(i) for data in datas for i in range(data.GetNumberOfArrays())]
     arrays += [mesh.GetPoints().GetData()] if mesh.GetPoints() else []
     for array in {id(array): array for array in arrays}.values():
         if array.GetName():
-            array.SetName(numbered(array.GetName()))
+            array.SetName(new(text_of(array.GetName())))
         for i in range(array.GetNumberOfComponents() if array.HasAComponentName() else 0):
             if array.GetComponentName(i):
-                array.SetComponentName(i, numbered(array.GetComponentName(i)))
+                array.SetComponentName(i, new(text_of(array.GetComponentName(i))))
+
+
+def _writer(mesh: DataSet) -> tuple[Any, dict[str, str]]:
+    """VTK does not escape names, so each gets a stand-in. Also returns what these stand for."""
+    names: dict[str, str] = {}
+
+    def stand_in(name: str) -> str:
+        names[key := f"eqops-name-{len(names)}"] = name
+        return key
+
+    _rename(mesh, stand_in)
     xml = vtk("vtkIOXML")
     poly = suffix_of(mesh) == ".vtp"
     writer = xml.vtkXMLPolyDataWriter() if poly else xml.vtkXMLUnstructuredGridWriter()
@@ -172,9 +176,26 @@ def xml_writer(mesh: DataSet) -> tuple[Any, list[str]]:
     return writer, names
 
 
+def save_raw(mesh: DataSet, path: Path) -> dict[str, str]:
+    """Write quickly, for `load_raw` alone, which needs the names that this returns."""
+    writer, names = _writer(mesh)
+    writer.SetCompressorTypeToNone()
+    writer.EncodeAppendedDataOff()
+    writer.SetFileName(str(path))
+    if not writer.Write() or writer.GetErrorCode():
+        raise Refusal(f"There is no room for a copy of it in {path.parent.parent}. Set TMPDIR.")
+    return names
+
+
+def load_raw(path: Path, names: dict[str, str]) -> DataSet:
+    mesh = run_reader(vtk("vtkIOXML").vtkXMLGenericDataObjectReader(), path, "a mesh")
+    _rename(mesh, lambda name: names.get(name, name))
+    return mesh
+
+
 def save(mesh: DataSet, path: Path, mark: bytes = b"") -> None:
     """Write the mesh, which loses its arrays' names."""
-    writer, names = xml_writer(mesh)
+    writer, names = _writer(mesh)
     writer.SetCompressionLevel(1)
     writer.WriteToOutputStringOn()  # Python writes the file, so a full disk raises OSError
     with complaints() as found:
@@ -182,7 +203,7 @@ def save(mesh: DataSet, path: Path, mark: bytes = b"") -> None:
     if found:
         raise ValueError(f"VTK cannot write this mesh: {found[0]}.")
     head, appended, body = text_of(writer.GetOutputString()).partition("<AppendedData")
-    head = re.sub(r"eqops-name-(\d+)", lambda m: escape(names[int(m[1])], _ESCAPES), head)
+    head = re.sub(r"eqops-name-\d+", lambda m: escape(names[m[0]], _ESCAPES), head)
     head = re.sub(r"[\0-\x08\x0b\x0c\x0e-\x1f]", "\ufffd", head)  # XML has no way to write these
     with path.open("wb") as file:
         file.write(head.encode().replace(b"<VTKFile", mark + b"\n" * bool(mark) + b"<VTKFile", 1))

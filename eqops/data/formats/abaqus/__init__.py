@@ -1,0 +1,1 @@
+"""Abaqus and CalculiX: input decks, their supports and loads, and .frd results."""

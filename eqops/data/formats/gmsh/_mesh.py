@@ -1,0 +1,117 @@
+"""A Gmsh file's mesh, with its physical groups as parts and its results matched by label."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy import ndarray
+
+from ...mesh._geometry import Layout
+from .._choice import Choice
+from .._errors import Refusal
+from .._limits import check_size
+from .._numbers import Labels, groups
+from .._vtk import DataSet, annotate, build, chosen_cells, set_arrays
+from ._sections import TYPES, Elements, File, Result, parse
+
+
+def _distinct(blocks: list[Elements]) -> ndarray:
+    """For each element, the first with its nodes. Version 2 repeats it for each physical group."""
+    first = np.arange(sum(len(block.labels) for block in blocks))
+    starts = np.cumsum([0, *(len(block.labels) for block in blocks)])
+    for kind in {block.kind for block in blocks}:
+        same = [i for i, block in enumerate(blocks) if block.kind == kind]
+        if np.ptp(np.concatenate([blocks[i].physical for i in same])):
+            rows = np.concatenate([np.arange(starts[i], starts[i + 1]) for i in same])
+            nodes = np.concatenate([blocks[i].nodes for i in same])
+            keys = np.ascontiguousarray(nodes).view(f"V{8 * nodes.shape[1]}").ravel()
+            _, index, inverse = np.unique(keys, return_index=True, return_inverse=True)
+            first[rows] = rows[index[inverse]]
+    return first
+
+
+def _parts(file: File, cells: ndarray) -> dict[str, ndarray]:
+    parts: dict[str, list[ndarray]] = {}
+    start = 0
+    for block in file.elements:
+        dimension = TYPES[block.kind][0]
+        for rows in groups(block.physical):
+            tags = file.physicals.get((dimension, block.entity[0]), [block.physical[rows[0]]])
+            for tag in filter(None, tags):
+                name = file.names.get((dimension, tag), str(tag))
+                parts.setdefault(name, []).append(cells[start + rows])
+        start += len(block.labels)
+    return {name: np.concatenate(members) for name, members in parts.items()}
+
+
+def _at_time(results: list[Result], choice: Choice) -> list[Result]:
+    """The results of one time, with those that have only one."""
+    steps: dict[str, set[tuple[float, int]]] = {}
+    for result in results:
+        steps.setdefault(result.name, set()).add((result.time, result.step))
+    changing = [sorted(stamps) for stamps in steps.values() if len(stamps) > 1]
+    if any(len(dict(stamps)) < len(stamps) for stamps in changing):  # then steps serve as times
+        results = [result._replace(time=result.step) for result in results]
+    times = sorted({r.time for r in results if len(steps[r.name]) > 1 or not changing})
+    time = times[choice.step(times)] if times else None
+    return [result for result in results if result.time == time or len(steps[result.name]) == 1]
+
+
+def _attach(
+    mesh: DataSet, file: File, results: list[Result], nodes: Labels, cells: ndarray
+) -> None:
+    """Values go by label. A node or element without one gets NaN."""
+    elements = Labels(np.concatenate([block.labels for block in file.elements]), "element")
+    on_points: dict[str, ndarray] = {}
+    on_cells: dict[str, ndarray] = {}
+    for name, title in dict.fromkeys((result.name, result.title) for result in results):
+        same = [result for result in results if (result.name, result.title) == (name, title)]
+        count = mesh.GetNumberOfCells() if title == "ElementData" else mesh.GetNumberOfPoints()
+        check_size(0, count * same[0].width // 32)
+        total, uses = np.zeros((count, same[0].width)), np.zeros((count, 1))
+        for labels, values in (run for result in same for run in result.rows(file.order)):
+            owner = nodes if title == "NodeData" else elements
+            rows = owner.rows(labels[:, 0], f"The result {name!r}")
+            if title == "ElementNodeData":  # averaged at shared nodes, as post-processors do
+                rows = nodes.rows(_nodes_of(file.elements, rows, values.shape[1] // total.shape[1]))
+            rows = cells[rows] if title == "ElementData" else rows.ravel()
+            np.add.at(total, rows, values.reshape(len(rows), total.shape[1]))
+            np.add.at(uses, rows, 1)
+        mean = total / np.where(uses > 0, uses, np.nan)
+        (on_cells if title == "ElementData" else on_points)[name] = (
+            mean if mean.shape[1] > 1 else mean[:, 0]
+        )
+    set_arrays(mesh.GetPointData(), on_points)
+    set_arrays(mesh.GetCellData(), on_cells)
+    annotate(mesh, types={result.name: "tensor" for result in results if result.width == 9})
+
+
+def _nodes_of(blocks: list[Elements], rows: ndarray, width: int) -> ndarray:
+    starts = np.cumsum([0, *(len(block.labels) for block in blocks)])
+    owners, nodes = np.searchsorted(starts, rows, "right") - 1, np.empty((len(rows), width), int)
+    for same in groups(owners):
+        block = blocks[owners[same[0]]]
+        if block.nodes.shape[1] != width:
+            raise Refusal(
+                "Its $ElementNodeData is not at the elements' own nodes. Save it as $NodeData."
+            )
+        nodes[same] = block.nodes[rows[same] - starts[owners[same[0]]]]
+    return nodes
+
+
+def load_gmsh(path: Path, choice: Choice) -> DataSet:
+    file, sections = parse(path.read_bytes())
+    labels, points = (np.concatenate(parts) for parts in zip(*file.nodes, strict=True))
+    nodes, sizes = Labels(labels[:, 0], "node"), [len(block.labels) for block in file.elements]
+    first = _distinct(file.elements) if file.version < 4 else np.arange(sum(sizes))
+    kept = first == np.arange(len(first))
+    blocks = [
+        (TYPES[block.kind][1], nodes.rows(block.nodes[keep][:, TYPES[block.kind][2]]))
+        for block, keep in zip(file.elements, np.split(kept, np.cumsum(sizes)[:-1]), strict=True)
+    ]
+    mesh, cells = build(points, Layout.of_blocks(blocks)), (kept.cumsum() - 1)[first]
+    for name, tag in {"gmsh:physical": "physical", "gmsh:geometrical": "entity"}.items():
+        tags = np.concatenate([getattr(block, tag) for block in file.elements])
+        set_arrays(mesh.GetCellData(), {name: tags[kept]})
+    if sections:
+        _attach(mesh, file, _at_time([Result.of(*s) for s in sections], choice), nodes, cells)
+    return chosen_cells(mesh, _parts(file, cells), choice)
