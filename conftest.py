@@ -1,27 +1,29 @@
 """Settings shared by the tests and by the examples in docstrings and docs."""
 
 import os
+import secrets
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-settings.register_profile(
-    "quick",
-    max_examples=12,
-    deadline=None,
-    derandomize=True,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+_ALWAYS = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=12, derandomize=True, **_ALWAYS)
+# pytest -m hypothesis --hypothesis-profile=thorough
+settings.register_profile("thorough", max_examples=300, derandomize=False, **_ALWAYS)
 settings.load_profile("quick")
 torch.set_num_threads(1)  # the suite is spread over processes instead
 
 
 @pytest.fixture(autouse=True)
 def _seeded():
-    torch.manual_seed(0)
+    """Fresh examples get fresh tensors too. A failure prints the seed, for EQOPS_TEST_SEED."""
+    fresh = 0 if settings().derandomize else secrets.randbits(31)
+    seed = int(os.environ.get("EQOPS_TEST_SEED", fresh))
+    torch.manual_seed(seed)
+    if seed:
+        print(f"EQOPS_TEST_SEED={seed}")
 
 
 @pytest.fixture(autouse=True)

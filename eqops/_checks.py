@@ -10,6 +10,11 @@ def values_of(x: Tensor) -> Tensor:
     return torch.func.debug_unwrap(x).detach()
 
 
+def numbers(x: Tensor) -> list:
+    """``x.tolist()`` of a vector, also inside the transforms of ``torch.func``."""
+    return x.tolist() if torch.func.debug_unwrap(x) is x else [value.item() for value in x]
+
+
 def check_in_graph(holds: Tensor, message: str) -> None:
     """Raise from inside a compiled graph, if this version of PyTorch has a way to."""
     if hasattr(torch, "_assert_async"):
@@ -85,9 +90,9 @@ def check_weights(weights: Tensor, count: int) -> None:
 def shape_index(batch: Tensor | None, pos: Tensor, name: str = "batch") -> tuple[Tensor, int]:
     """Return each point's shape number, checked, and the number of shapes."""
     if batch is None:
-        return pos.new_zeros(pos.shape[0], dtype=torch.long), 1
+        return torch.zeros(pos.shape[0], dtype=torch.long, device=pos.device), 1
     fits = batch.shape == pos.shape[:1] and not batch.is_floating_point()
-    low, high = torch.stack(batch.aminmax()).tolist() if fits else (-1, -1)
+    low, high = numbers(torch.stack(batch.aminmax())) if fits else (-1, -1)
     if low < 0:
         raise ValueError(
             f"{name} has shape {tuple(batch.shape)} and dtype {batch.dtype}, but it must give each "

@@ -151,7 +151,8 @@ class _Product(torch.autograd.Function):
         grad_weights = grad_values = None
         if values is not None:
             left, right = (values, grad) if ctx.transpose else (grad, values)
-            grad_weights = _PairDots.apply(left, right, ctx.pairs)
+            dots = _PairDots if torch.compiler.is_compiling() else _EagerPairDots
+            grad_weights = dots.apply(left, right, ctx.pairs)
         if ctx.needs_input_grad[1]:
             grad_values = _product(weights, grad, ctx.pairs, not ctx.transpose)
         return grad_weights, grad_values, None, None
@@ -188,15 +189,14 @@ class _EagerProduct(_Product):
 class _PairDots(torch.autograd.Function):
     """The dot product of ``left[row]`` and ``right[column]`` for every pair."""
 
-    generate_vmap_rule = True
-
     @staticmethod
     def forward(left: Tensor, right: Tensor, pairs: Pairs) -> Tensor:
         if _FUSED_DOTS is None:
             ends = left.index_select(0, pairs.rows), right.index_select(0, pairs.columns)
             return (ends[0] * ends[1]).sum(1)
+        rows = pairs.rows.contiguous()
         return _FUSED_DOTS(
-            left.contiguous(), right.contiguous(), pairs.columns, pairs.row_starts, pairs.rows, 0
+            left.contiguous(), right.contiguous(), pairs.columns, pairs.row_starts, rows, 0
         )
 
     @staticmethod
@@ -209,6 +209,28 @@ class _PairDots(torch.autograd.Function):
         left, right = ctx.saved_tensors
         grad_left = _product(grad, right, ctx.pairs, False)
         return grad_left, _product(grad, left, ctx.pairs, True), None
+
+
+class _EagerPairDots(_PairDots):
+    """Adds the rules for ``torch.func``."""
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
+        _PairDots.setup_context(ctx, inputs, output)
+        ctx.save_for_forward(*inputs[:2])
+
+    @staticmethod
+    def jvp(ctx: Any, d_left: Tensor, d_right: Tensor, _: object) -> Tensor:
+        (left, right), dots = ctx.saved_tensors, _EagerPairDots.apply
+        return dots(d_left, right, ctx.pairs) + dots(left, d_right, ctx.pairs)
+
+    @staticmethod
+    def vmap(info: Any, dims: tuple, left: Tensor, right: Tensor, pairs: Pairs) -> tuple:
+        ends = [
+            [x] * info.batch_size if dim is None else x.unbind(dim)
+            for x, dim in zip((left, right), dims, strict=False)
+        ]
+        return torch.stack([_EagerPairDots.apply(*x, pairs) for x in zip(*ends, strict=True)]), 0
 
 
 def _plain(x: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The inputs of a point model or operator, checked and brought into one form."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import Any, Literal
@@ -26,7 +26,7 @@ from ..bases import estimate_weights
 DefaultWeights = Literal["equal", "estimated"]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class PointCloud:
     """One shape or several, checked. :func:`check_cloud` makes it.
 
@@ -134,8 +134,9 @@ def check_cloud(
     """
     given = {"directions": directions, "weights": weights, "normals": normals, "batch": batch}
     cloud = check_geometry(model, pos, **given, query=query, query_batch=query_batch)  # type: ignore[arg-type]
-    features, conditions = check_inputs(model, features, conditions, cloud.features, cloud.shapes)
-    return replace(cloud, features=features, conditions=conditions)
+    inputs = check_inputs(model, features, conditions, cloud.features, cloud.shapes)
+    cloud.features, cloud.conditions = inputs
+    return cloud
 
 
 def check_geometry(
@@ -167,17 +168,19 @@ def check_geometry(
     if weights is not None:
         check_weights(weights, len(pos))
         weights = weights if weights.is_floating_point() else weights.to(pos.dtype)
-    elif getattr(model, "default_weights", "equal") == "estimated":
+    elif (rule := getattr(model, "default_weights", "equal")) == "estimated":
         weights = estimate_weights(pos.double(), batch=batch)
-    else:
+    elif rule == "equal":
         weights = pos.new_ones(len(pos))
+    else:
+        raise ValueError(f"default_weights={rule!r} is unknown. Pass 'equal' or 'estimated'.")
     dtype = torch.promote_types(_dtype(model, pos), torch.float32)
     cloud = PointCloud(
         pos,
         weights,
         index,
         shapes,
-        _unit_directions(model, directions, shapes, pos),
+        pos.new_empty(shapes, 0, ndim),
         _checked_normals(model, normals, pos, dtype),
         query,
         owners,
@@ -187,6 +190,7 @@ def check_geometry(
     )
     if not local:
         _check_shapes(cloud)
+    cloud.exact_directions = _unit_directions(model, directions, shapes, pos)
     return cloud
 
 

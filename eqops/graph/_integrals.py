@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, Literal
 
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
+from torch.func import functional_call
 
-from .._checks import check_finite, check_rows, check_width
+from .._checks import check_finite, check_points, check_rows, check_width, shape_index
 from .._compute.dense import join
+from .._compute.eager import may_be_transformed, may_round_products
 from .._compute.recompute import recomputed
 from .._compute.sparse import sparse_product
 from ._distance_kernel import DistanceKernel
@@ -17,9 +20,12 @@ from ._fields import check_field, either_order
 from ._kernel_table import KernelTable, TableSize, fit_table, fixed_table
 from ._lattice import Lattice
 from ._lattice_graph import LatticeGraph, Piece, lattice_graph
+from ._steps import without_derivative
+from ._windows import is_vmapped, windows
 
 _KERNEL_ROWS = 2**14  # the most evaluations of a kernel whose hidden layers are kept at once
 _KEPT_VALUES = 2**26  # past this many, the backward pass recomputes each piece of the points
+_MOST_PAIRS_AT_ONCE = 2**23
 
 
 class _KernelIntegral(nn.Module):
@@ -37,34 +43,63 @@ class _KernelIntegral(nn.Module):
         cutoff: Callable[[Tensor, float], Tensor] | None = None,
         quadrature: Literal["mean", "sum"] = "mean",
         tabulate: bool = True,
+        softness: float = 0.0,
     ) -> None:
         super().__init__()
         if quadrature not in ("mean", "sum"):
             raise ValueError(f"quadrature={quadrature!r} is unknown. Pass 'mean' or 'sum'.")
         if not 0 < radius < math.inf:
             raise ValueError(f"radius={radius} must be positive and finite.")
+        if not 0 <= softness < math.inf:
+            raise ValueError(f"softness={softness} must be a length, or zero.")
+        self.softness = softness
         self.irreps_in = self.irreps_out = Irreps(irreps)
         self.lattice, self.radius = lattice, radius
         self.kernel = DistanceKernel(self.irreps_in.num_irreps) if kernel is None else kernel
         self.cutoff, self.quadrature, self.tabulate = cutoff, quadrature, tabulate
         # No target with a neighbour lies farther out, whatever the batch holds.
         self._span = math.hypot(*lattice.half_widths) + radius
+        self._nodes_within = lattice.nodes_within(radius)
         self._width = self.irreps_in.dim
         self._channels = self.irreps_in.num_irreps
         dims = torch.tensor([2 * l + 1 for l in self.irreps_in.ls], dtype=torch.long)
         self.register_buffer("_channel_of", torch.repeat_interleave(dims), persistent=False)
         self._traced_size: TableSize | None = None
 
+    def prepare(
+        self,
+        pos: Tensor,
+        *,
+        weights: Tensor | None = None,
+        batch: Tensor | None = None,
+        shapes: int | None = None,
+    ) -> LatticeGraph:
+        """Find the pairs once. The result stands in for ``pos`` and the keywords."""
+        dtype = torch.promote_types(next(self.parameters(), pos).dtype, torch.float32)
+        graph = self.connect(
+            pos, weights=weights, batch=batch, shapes=shapes, dtype=dtype, kept=True
+        )
+        self.size_table(graph)
+        return graph
+
+    def connect(self, pos: Tensor, *, kept: bool, **keywords: Any) -> LatticeGraph:
+        """This layer's :func:`lattice_graph`, to be ``kept`` for many calls or used for one."""
+        if kept:  # as one piece, so that clouds of all usual sizes share a compiled graph
+            keywords["pairs_per_piece"] = _MOST_PAIRS_AT_ONCE
+        elif len(pos) * self._nodes_within > _MOST_PAIRS_AT_ONCE:
+            keywords["lazy"] = not torch.is_grad_enabled()
+        return lattice_graph(pos, self.lattice, self.radius, **keywords)
+
     def size_table(self, graph: LatticeGraph) -> None:
         """Measure the kernel as it is now, for a compiled call, which cannot do so itself."""
         with torch.no_grad():
-            self._table(graph)
+            self._table(graph.point_radii)
 
-    def _table(self, graph: LatticeGraph) -> KernelTable | None:
+    def _table(self, like: Tensor) -> KernelTable | None:
         """The kernel's table, or ``None`` if evaluating it on each pair is the cheaper way."""
         if not self.tabulate:
             return None
-        like, span = graph.point_radii, self._span
+        span = self._span
         if torch.compiler.is_compiling():
             if self._traced_size is None:
                 return None
@@ -73,17 +108,18 @@ class _KernelIntegral(nn.Module):
             size = room if self.training else self._traced_size
             return fixed_table(self._samples, span, self.radius, like, size)
 
-        pairs = len(like) * self.lattice.nodes_within(self.radius)
+        pairs = len(like) * self._nodes_within
         limit = int(min(max(pairs / 3, _KERNEL_ROWS), 2**19))
-        table = fit_table(
-            self._samples, span, self.radius, like, limit=limit, truncate=not like.requires_grad
-        )
+        truncate = not (like.requires_grad or may_be_transformed())
+        table = fit_table(self._samples, span, self.radius, like, limit=limit, truncate=truncate)
         if table is not None:  # it only grows, since each change costs a recompilation
             self._traced_size = TableSize(*map(max, table.size, self._traced_size or table.size))
         return table
 
     def _samples(self, radii: Tensor, distances: Tensor) -> Tensor:
         """The kernel at the entries of a table, however many."""
+        if radii.dtype == torch.float32 and may_round_products(radii):
+            radii, distances = radii.double(), distances.double()  # no table fits TF32's noise
         if len(radii) <= _KERNEL_ROWS:
             return self._kernel(radii, distances)
         blocks = zip(radii.split(_KERNEL_ROWS), distances.split(_KERNEL_ROWS), strict=True)
@@ -91,7 +127,12 @@ class _KernelIntegral(nn.Module):
 
     def _kernel(self, radii: Tensor, distances: Tensor) -> Tensor:
         """The kernel, repeated for each component of an irrep."""
-        values = self.kernel(radii, distances)
+        state = chain(self.kernel.named_parameters(), self.kernel.named_buffers())
+        narrow = {k: x.double() for k, x in state if x.dtype == torch.float32 != radii.dtype}
+        if narrow and radii.dtype == torch.float64:
+            values = functional_call(self.kernel, narrow, (radii, distances))
+        else:
+            values = self.kernel(radii, distances)
         if values.shape[1:] != (self._channels,):
             raise ValueError(
                 f"The kernel returned shape {tuple(values.shape)}, but {self.irreps_in} needs "
@@ -99,15 +140,19 @@ class _KernelIntegral(nn.Module):
             )
         return values if self._channels == self._width else values[:, self._channel_of]
 
-    def _taper(self, piece: Piece) -> tuple[Tensor | None, Tensor | None]:
+    def _argument(self, distances: Tensor) -> Tensor:
+        """What the kernel gets for a distance."""
+        if self.cutoff is None:
+            distances = without_derivative(distances)
+        if not self.softness:
+            return distances
+        return (distances.square() + self.softness**2).sqrt() - self.softness
+
+    def _taper(self, distances: Tensor) -> tuple[Tensor | None, Tensor | None]:
         """Each pair's share in the mean, and the factor on its kernel. None stands for ones."""
-        torch._assert_async(
-            piece.distances.amax() < 1.0001 * self.radius,
-            "The graph has pairs beyond this layer's radius. Make it with the layer's own radius.",
-        )
         if self.cutoff is None:
             return None, None
-        taper = self.cutoff(piece.distances.square(), self.radius)
+        taper = self.cutoff(distances.square(), self.radius)
         return taper, taper.square() if self.quadrature == "mean" else taper
 
     def _pair_by_pair(
@@ -132,7 +177,7 @@ class _KernelIntegral(nn.Module):
     def _graph(self, pos: Tensor | LatticeGraph, dtype: torch.dtype, **rest: Any) -> LatticeGraph:
         if isinstance(pos, Tensor):
             dtype = torch.promote_types(dtype, torch.float32)
-            return lattice_graph(pos, self.lattice, self.radius, dtype=dtype, **rest)
+            return self.connect(pos, kept=False, dtype=dtype, **rest)
         if any(rest.get(name) is not None for name in ("weights", "batch")):
             raise ValueError("pos is already a graph. Pass weights and batch to lattice_graph.")
         if pos.slots.shape[1] != self.lattice.count:
@@ -172,11 +217,15 @@ class PointsToGrid(_KernelIntegral):
     cutoff : callable, optional
         A window of the squared distance and the radius, such as
         :func:`~eqops.bases.smooth_cutoff`, which makes the result continuous in the positions.
+        Without one, a derivative by the positions raises.
     quadrature : {"mean", "sum"}
     tabulate : bool
         Evaluate the kernel on a small table, not on every pair. On each call the table is refined
         until its error is under 5e-5 of the kernel's range (1e-12 in float64). A kernel too rough
         for a table is evaluated on every pair after all.
+    softness : float
+        If positive, the kernel gets :math:`\sqrt{d^2 + s^2} - s` for each distance. With a smooth
+        cutoff, the result then has two continuous derivatives, also at the nodes and the origin.
 
     Examples
     --------
@@ -196,16 +245,16 @@ class PointsToGrid(_KernelIntegral):
         batch: Tensor | None = None,
     ) -> Tensor:
         graph = self._graph(pos, features.dtype, weights=weights, batch=batch)
+        check_width(features, self.irreps_in)
+        check_rows(features, graph.point_radii.shape[0], "features")
+        check_finite(features, "features")
         near = self.at_nodes(graph, features)
         field = graph.fill(near, near.new_zeros(graph.slots.shape[0], self._width))
         return field.view(-1, *self.lattice.shape, self._width)
 
     def at_nodes(self, graph: LatticeGraph, features: Tensor) -> Tensor:
         """The result at ``graph.nodes`` alone; it is zero at all others."""
-        check_width(features, self.irreps_in)
-        check_rows(features, graph.point_radii.shape[0], "features")
-        check_finite(features, "features")
-        table = self._table(graph)
+        table, radii = self._table(graph.point_radii), self._argument(graph.node_radii)
         weights = torch.ones_like(graph.point_radii) if graph.weights is None else graph.weights
 
         sums, mass = graph.node_radii.new_zeros(()), graph.node_radii.new_zeros(())
@@ -213,20 +262,21 @@ class PointsToGrid(_KernelIntegral):
             graph.pieces, graph.split(features), graph.split(weights), strict=True
         ):
             pairs, values = piece.pairs, mu[:, None] * f.to(mu.dtype)
-            share, taper = self._taper(piece)
+            (share, taper), distances = (
+                self._taper(piece.distances),
+                self._argument(piece.distances),
+            )
             mass = mass + sparse_product(pairs, share, mu, transpose=True)
             if table is None:
                 ends = pairs.columns, pairs.rows
-                sums = sums + self._pair_by_pair(
-                    ends, piece.distances, taper, values, graph.node_radii
-                )
+                sums = sums + self._pair_by_pair(ends, distances, taper, values, radii)
             else:
-                terms = table.of_distance(piece.distances, taper)
+                terms = table.of_distance(distances, taper)
                 sums = sums + torch.stack(
                     [sparse_product(pairs, t, values, transpose=True) for t in terms]
                 )
         if table is not None:
-            sums = (sums * torch.stack(list(table.of_radius(graph.node_radii)))).sum(0)
+            sums = (sums * torch.stack(list(table.of_radius(radii)))).sum(0)
         return sums * _reciprocal(mass)[:, None] if self.quadrature == "mean" else sums
 
 
@@ -237,13 +287,13 @@ class GridToPoints(_KernelIntegral):
     nodes as sources. A node's weight :math:`\mu` is its cell's share of the ball's volume. The
     result is exactly equivariant under the lattice's symmetries (48 for a cube).
 
-    Maps ``field (shapes, X, Y, Z, irreps.dim)`` and ``pos (N, 3)``, or a :func:`lattice_graph`,
-    to ``(N, irreps.dim)``.
+    Maps ``pos (N, 3)``, or a :func:`lattice_graph`, and ``field (shapes, X, Y, Z, irreps.dim)``
+    to ``(N, irreps.dim)``. The two may come in either order.
 
     Examples
     --------
     >>> decoder = GridToPoints("0e + 1o", Lattice.cube(8), radius=0.4)
-    >>> decoder(torch.randn(1, 8, 8, 8, 4), torch.rand(100, 3)).shape
+    >>> decoder(torch.rand(100, 3), torch.randn(1, 8, 8, 8, 4)).shape
     torch.Size([100, 4])
     """
 
@@ -255,7 +305,10 @@ class GridToPoints(_KernelIntegral):
     ) -> Tensor:
         check_field(field, self.irreps_in, self.lattice, pos, batch)
         check_finite(field, "field")
+        if isinstance(pos, Tensor) and is_vmapped(pos):
+            return self._through_windows(pos, field, batch)
         graph = self._graph(pos, field.dtype, batch=batch, shapes=field.shape[0])
+        check_rows(field, graph.slots.shape[0], "field", "shapes in the graph")
         return self.from_nodes(graph, field.flatten(0, 3).index_select(0, graph.nodes))
 
     def from_nodes(
@@ -265,7 +318,7 @@ class GridToPoints(_KernelIntegral):
 
         The points are taken piece by piece, so only the output of ``then`` is ever held whole.
         """
-        table = self._table(graph)
+        table = self._table(graph.point_radii)
 
         def decode(piece: Piece, radii: Tensor) -> Tensor:
             out = self._piece(piece, radii, values, table)
@@ -282,23 +335,44 @@ class GridToPoints(_KernelIntegral):
     def _piece(
         self, piece: Piece, radii: Tensor, values: Tensor, table: KernelTable | None
     ) -> Tensor:
-        pairs = piece.pairs
-        share, taper = self._taper(piece)
+        pairs, (share, taper) = piece.pairs, self._taper(piece.distances)
+        radii, distances = self._argument(radii), self._argument(piece.distances)
         if self.quadrature == "mean":
             scale = _reciprocal(sparse_product(pairs, share, radii.new_ones(pairs.shape[1])))
         else:
-            scale = torch.full_like(radii, 1 / self.lattice.nodes_within(self.radius))
+            scale = torch.full_like(radii, 1 / self._nodes_within)
         if table is None:
             ends = pairs.rows, pairs.columns
-            return scale[:, None] * self._pair_by_pair(ends, piece.distances, taper, values, radii)
+            return scale[:, None] * self._pair_by_pair(ends, distances, taper, values, radii)
 
-        terms = table.of_distance(piece.distances, taper)
+        terms = table.of_distance(distances, taper)
         total = None
         for term, factor in zip(terms, table.of_radius(radii, scale), strict=True):
             gathered = sparse_product(pairs, term, values)
-            total = factor * gathered if total is None else total.addcmul_(factor, gathered)
+            total = factor * gathered if total is None else _add_product(total, factor, gathered)
         assert total is not None
         return total
+
+    def _through_windows(self, pos: Tensor, field: Tensor, batch: Tensor | None) -> Tensor:
+        """The same sums by operators of fixed shapes."""
+        check_points(pos)
+        dtype = torch.promote_types(field.dtype, torch.float32)
+        nodes, distances, inside = windows(pos, self.lattice, self.radius, dtype)
+        share, taper = (inside * (1.0 if x is None else x) for x in self._taper(distances))
+        scale = _reciprocal(share.to(dtype).sum(1, keepdim=True))
+        taper = taper * (scale if self.quadrature == "mean" else 1 / self._nodes_within)
+        radii = (pos.square().sum(1) + (torch.finfo(dtype).eps * self.radius) ** 2).sqrt()
+        radii, distances = self._argument(radii.to(dtype)), self._argument(distances)
+        if (table := self._table(radii)) is not None:
+            kernel = table.at(radii, distances)
+        else:
+            kernel = self._kernel(radii[:, None].expand_as(nodes).flatten(), distances.flatten())
+        values = field.flatten(1, 3)[shape_index(batch, pos)[0][:, None], nodes]
+        return (kernel.view_as(values) * taper[..., None] * values).sum(1)
+
+
+def _add_product(total: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    return total.addcmul(a, b) if may_be_transformed() else total.addcmul_(a, b)
 
 
 def _reciprocal(mass: Tensor) -> Tensor:

@@ -6,12 +6,12 @@ costs the same however much the kernel oscillates. The second distance has one s
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from .._checks import check_in_graph
+from .._checks import check_in_graph, numbers
 from .._compute.sparse import Pairs, equal_rows, sparse_product
 
 Kernel = Callable[[Tensor, Tensor], Tensor]
@@ -41,15 +41,25 @@ class KernelTable(NamedTuple):
     def of_radius(self, radii: Tensor, scale: Tensor | None = None) -> Iterator[Tensor]:
         """Yield each :math:`c_b` times ``scale``, ``(targets, channels)``."""
         _, order, panels, _ = self.coefficients.shape
-        place = radii * (panels / self.span)
-        panel = place.detach().int().clamp(max=panels - 1)
-        scale = torch.ones_like(place) if scale is None else scale
-        basis = torch.stack(
-            [scale, *_chebyshev(2 * (place - panel) - 1, order, scale)], 1
-        ).flatten()
+        panel, basis = self._in_panels(radii, torch.ones_like(radii) if scale is None else scale)
         pairs = _panel_pairs(panel, panels, order)
         for term in self.coefficients.flatten(1, 2).unbind():
-            yield sparse_product(pairs, basis, term)
+            yield sparse_product(pairs, basis.flatten(), term)
+
+    def at(self, radii: Tensor, distances: Tensor) -> Tensor:
+        """The kernel ``(N, W, channels)`` at ``(N,)`` radii and ``(N, W)`` distances."""
+        panel, basis = self._in_panels(radii, torch.ones_like(radii))
+        coefficients = self.coefficients.permute(2, 0, 1, 3)[panel]
+        factors = (coefficients * basis[:, None, :, None]).sum(2)
+        terms: Any = self.of_distance(distances, torch.ones_like(distances))
+        return torch.stack(list(terms), 2) @ factors
+
+    def _in_panels(self, radii: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+        """Each radius's panel, and ``scale`` times its polynomials there."""
+        _, order, panels, _ = self.coefficients.shape
+        place = radii * (panels / self.span)
+        panel = place.detach().int().clamp(max=panels - 1)
+        return panel, torch.stack([scale, *_chebyshev(2 * (place - panel) - 1, order, scale)], 1)
 
 
 def fit_table(
@@ -61,10 +71,12 @@ def fit_table(
     are dropped, which would cost derivatives in the distance some digits.
     """
     order = _order(like)
-    panels, nodes = 4, order - 2
+    # Each try waits for the device, so a GPU starts with a table that is nearly always enough.
+    panels, nodes = (4, order - 2) if like.is_cpu else (16, order + 2)
     while panels * order * nodes <= limit:
         coefficients, *magnitudes = _sample(kernel, span, radius, panels, nodes, like)
-        by_degree, by_term = (x.tolist() for x in magnitudes)
+        measured = numbers(torch.cat(magnitudes))
+        by_degree, by_term = measured[:order], measured[order:]
         if (excess := _tail(by_term)) > 1:
             nodes += 2 if excess < 100 else nodes // 2
         elif (excess := _tail(by_degree)) > 1:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from ._averaged import FrameAveraged
 from ._eqfno import EqFNO, rollout
-from ._posed import FrameAveraged, Posed
+from ._posed import Posed
 from .eqgino._factory import factory as _eqgino
 from .eqgino._geometry import EqGINOGeometry
 from .eqgino._model import EqGINO

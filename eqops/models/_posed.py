@@ -1,17 +1,21 @@
-"""Exact E(3) symmetry for a point model, by running it along the shape's own axes."""
+"""E(3) equivariance for a point model, by running it along the shape's own axes."""
 
 from collections.abc import Callable
-from inspect import Parameter, signature
-from itertools import product
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._checks import check_points, check_rows, check_width, query_index, shape_index
+from .._batches import direction_rows
+from .._checks import check_points, check_rows
+from .._compute.eager import may_round_products
+from .._interface import POINT_KEYWORDS, interface
 from ..bases import Pose, pose
+from ..graph import PointCloud, check_geometry
 from ..groups import irrep_matrix, wigner_d
+
+_PASSED_ON = ("conditions", "directions", "learning_rate", "spacing", "geometry_dtype")
 
 
 class View(NamedTuple):
@@ -19,8 +23,8 @@ class View(NamedTuple):
 
     points: Any
     keywords: dict[str, Tensor]
-    turn_in: tuple[Tensor, ...]
-    turn_out: tuple[Tensor, ...]
+    into_frame: tuple[Tensor, ...]
+    out_of_frame: tuple[Tensor, ...]
 
 
 class PosedGeometry(NamedTuple):
@@ -29,21 +33,23 @@ class PosedGeometry(NamedTuple):
     views: tuple[View, ...]
     input_shapes: Tensor
     output_shapes: Tensor
+    made_for: str
+    has_queries: bool
 
 
 class Posed(nn.Module):
-    r"""Make a model that is exact under the cube's symmetries exact under E(3), in one pass.
+    r"""Lift a model's equivariance from the cube's symmetries to E(3), in one pass.
 
     .. math:: y = D(A)^\top\, \mathrm{model}\big(A\,(x - c),\; D(A)\, f\big)
 
     The centre c and axes A are the shape's :func:`~eqops.bases.pose`. Moving the shape changes
     the model's input only by flips of the axes, which the model already respects. One that has
-    only the cube's 24 rotations becomes exact under SE(3). Where the pose is tied, the result
+    only the cube's 24 rotations becomes equivariant under SE(3). Where the pose is tied, the result
     depends on the order of the points.
 
     Called like a point model: ``posed(pos, features, conditions=, directions=, weights=,
-    normals=, batch=, query=, query_batch=)``. The model gets the arguments that were given, except
-    that ``weights`` and ``directions`` serve only the pose if it does not take them.
+    normals=, batch=, query=, query_batch=)``. The model gets the arguments that were given, and any
+    that it does not take is refused. Only ``weights`` and ``directions`` may serve the pose alone.
 
     Parameters
     ----------
@@ -75,8 +81,21 @@ class Posed(nn.Module):
         self.irreps_out = _declared(model, "irreps_out", irreps_out)
         self._copies_in = [copies for copies, _ in self.irreps_in]
         self._copies_out = [copies for copies, _ in self.irreps_out]
-        self._flips = [(1, 1, 1)]
-        self._directions: Irreps | None = None
+        self._flips, self._posed, self._made_for = [(1, 1, 1)], True, "one pose"
+        self._inner = interface(model)
+        self._takes = interface(model, reads_points=True).keywords
+        if hasattr(model, "prepare") and not hasattr(model, "keywords"):
+            self._takes += interface(model.prepare, reads_points=True).keywords
+        self.maps: Any = ("points", "points")
+        self.reads_points = True
+        usable = {*self._takes, "weights", "directions"}
+        self.keywords = tuple(name for name in POINT_KEYWORDS if name in usable)
+        self.group: Any = "SE3" if getattr(model, "group", None) in ("O", "SE3") else "E3"
+        for name in (*_PASSED_ON, "uses_normals"):
+            if isinstance(getattr(model, name, None), int | float | str | Irreps | torch.dtype):
+                setattr(self, name, getattr(model, name))
+        if "normals" not in self._takes:
+            self.uses_normals = False
 
     def prepare(
         self,
@@ -90,36 +109,23 @@ class Posed(nn.Module):
         query_batch: Tensor | None = None,
     ) -> PosedGeometry:
         """Find the pose, and run the model's own ``prepare`` in it if there is one."""
-        found = pose(pos, weights=weights, directions=directions, batch=batch)
-        shapes = shape_index(batch, pos)[0]
-        query_shapes = shapes if query is None else query_index(query, query_batch, len(found.axes))
+        given = {"weights": weights, "batch": batch, "query": query, "query_batch": query_batch}
+        ndim = 2 if not self._posed and pos.shape[-1] == 2 else 3
+        cloud = check_geometry(nn.Module(), pos, **given, local=True, ndim=ndim)
         if normals is not None:
-            check_points(normals, "normals")
+            check_points(normals, "normals", ndim)
             check_rows(normals, len(pos), "normals")
-        tensors = any(self.irreps_in.ls) or any(l > 1 for l in self.irreps_out.ls)
-        if tensors or normals is not None or query is not None:
-            _check_axes_are_fixed(found, pos, shapes)
-
-        prepare = getattr(self.model, "prepare", None)
-        given = {"weights": weights, "batch": batch, "query_batch": query_batch}
-        views = []
-        for flip in self._flips:
-            axes = found.axes.new_tensor(flip)[:, None] * found.axes
-            local = found._replace(axes=axes)
-            if query is not None:
-                given["query"] = local.to_local(query, query_shapes).to(query.dtype)
-            if normals is not None:
-                given["normals"] = _turn(normals, [1], (axes,), shapes)
-            if directions is not None:
-                given["directions"] = self._turn_directions(directions, axes)
-            keywords = _accepted(prepare or self.model, given)
-            points: Any = local.to_local(pos, shapes).to(pos.dtype)
-            if prepare:
-                points, keywords = prepare(points, **keywords), {}
-            turn_in = tuple(irrep_matrix(irrep, axes) for _, irrep in self.irreps_in)
-            turn_out = tuple(irrep_matrix(irrep, axes).mT for _, irrep in self.irreps_out)
-            views.append(View(points, keywords, turn_in, turn_out))
-        return PosedGeometry(tuple(views), shapes, query_shapes)
+            cloud.normals = normals
+        given |= {"directions": directions, "normals": normals}
+        given = {name: x for name, x in given.items() if x is not None}
+        for name in sorted(given.keys() - set(self._takes)):
+            if not (self._posed and name in ("weights", "directions")):
+                raise TypeError(f"{name}= was passed, but the model inside does not take it.")
+            del given[name]
+        centres, frames = self._frames(cloud, directions)
+        views = tuple(self._view(cloud, centres, axes, dict(given)) for axes in frames)
+        ends = cloud.batch if cloud.query_batch is None else cloud.query_batch
+        return PosedGeometry(views, cloud.batch, ends, self._made_for, query is not None)
 
     def forward(
         self,
@@ -129,107 +135,92 @@ class Posed(nn.Module):
         conditions: Tensor | None = None,
         **geometry: Tensor | None,
     ) -> Tensor:
-        if isinstance(pos, Tensor):
+        if not isinstance(pos, PosedGeometry):
             pos = self.prepare(pos, **geometry)
         elif any(value is not None for value in geometry.values()):
             raise ValueError(f"Pass {', '.join(geometry)} to prepare, and not again here.")
-        if features is not None:
-            check_width(features, self.irreps_in)
-            check_rows(features, pos.input_shapes.shape[0], "features")
+        elif pos.made_for != self._made_for:
+            raise ValueError("pos was prepared for other frames. Call this model's own prepare.")
         rest = {} if conditions is None else {"conditions": conditions}
         outputs = []
         for view in pos.views:
             inputs = [view.points]
             if features is not None:
-                inputs.append(_turn(features, self._copies_in, view.turn_in, pos.input_shapes))
+                into = view.into_frame, pos.input_shapes
+                inputs.append(_rotated(features, self._copies_in, *into, "features"))
             y = self.model(*inputs, **view.keywords, **rest)
-            check_width(y, self.irreps_out, "The model's output")
-            check_rows(y, pos.output_shapes.shape[0], "The model's output")
-            outputs.append(_turn(y, self._copies_out, view.turn_out, pos.output_shapes))
+            back = view.out_of_frame, pos.output_shapes
+            outputs.append(_rotated(y, self._copies_out, *back, "The model's output"))
         return outputs[0] if len(outputs) == 1 else torch.stack(outputs).mean(0)
 
-    def _turn_directions(self, directions: Tensor, axes: Tensor) -> Tensor:
-        flat = directions.reshape(len(axes), -1)
-        irreps = self._directions or Irreps(f"{flat.shape[1] // 3}x1o")
-        check_width(flat, irreps, "directions, flattened,")
-        return (
-            (wigner_d(irreps, axes) @ flat.double()[..., None]).view_as(directions).to(directions)
-        )
+    def _frames(self, cloud: PointCloud, directions: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Each shape's centre, and the axes ``(frames, shapes, 3, 3)`` to run the model along."""
+        batch = cloud.batch if cloud.shapes > 1 else None
+        found = pose(cloud.pos, weights=cloud.weights, directions=directions, batch=batch)
+        tensors = any(self.irreps_in.ls) or any(l > 1 for l in self.irreps_out.ls)
+        if tensors or cloud.normals is not None or cloud.query is not None:
+            _check_axes_are_fixed(found, cloud.pos, cloud.batch)
+        return found.centre, found.axes.new_tensor(self._flips)[:, None, :, None] * found.axes
 
+    def _view(
+        self, cloud: PointCloud, centres: Tensor, axes: Tensor, given: dict[str, Any]
+    ) -> View:
+        def local(points: Tensor, shapes: Any) -> Tensor:
+            return _rotated(points - centres[shapes], [1], (axes,), shapes).to(points.dtype)
 
-class FrameAveraged(Posed):
-    r"""Make any point model exact under E(3), by averaging it over the frames of the shape's pose.
+        if "query" in given:
+            given["query"] = local(given["query"], cloud.query_batch)
+        if "normals" in given:
+            given["normals"] = _rotated(given["normals"], [1], (axes,), cloud.batch)
+        if "directions" in given:
+            given["directions"] = self._rotated_directions(given["directions"], cloud, axes)
+        points: Any = local(cloud.pos, cloud.batch)
+        if prepare := getattr(self.model, "prepare", None):
+            points, given = prepare(points, **given), {}
+        into_frame = tuple(irrep_matrix(irrep, axes) for _, irrep in self.irreps_in)
+        out_of_frame = tuple(irrep_matrix(irrep, axes).mT for _, irrep in self.irreps_out)
+        return View(points, given, into_frame, out_of_frame)
 
-    .. math:: y = \frac{1}{8} \sum_{A} D(A)^\top\, \mathrm{model}\big(A\,(x - c),\; D(A)\, f\big)
-
-    The axes of a pose are fixed up to their signs, so there are eight frames, of which four are
-    right-handed. Called like :class:`Posed`, and costs that many passes.
-
-    Parameters
-    ----------
-    model : Module or callable
-        Maps ``(pos, features, ...)`` to ``(N or Q, irreps_out.dim)``. It needs no symmetry.
-    irreps_in, irreps_out : Irreps or str, optional
-        By default the model's own.
-    group : {"E3", "SE3"}
-        With ``"SE3"`` the model may tell a shape from its mirror image.
-    directions : Irreps or str, optional
-        ``1o`` or ``1e`` for each of the directions of a call, if any is axial.
-
-    Examples
-    --------
-    >>> from eqops.groups import random_orthogonal
-    >>> model = FrameAveraged(torch.exp, irreps_in="", irreps_out="1o")
-    >>> pos, mirror = torch.randn(50, 3, dtype=torch.float64), random_orthogonal()
-    >>> torch.allclose(model(pos @ mirror), model(pos) @ mirror)
-    True
-    """
-
-    def __init__(
-        self,
-        model: Callable[..., Tensor],
-        *,
-        irreps_in: Irreps | str | None = None,
-        irreps_out: Irreps | str | None = None,
-        group: Literal["E3", "SE3"] = "E3",
-        directions: Irreps | str | None = None,
-    ) -> None:
-        super().__init__(model, irreps_in=irreps_in, irreps_out=irreps_out)
-        if group not in ("E3", "SE3"):
-            raise ValueError(f"group={group!r} is unknown. Pass 'E3' or 'SE3'.")
-        signs = product((1, -1), repeat=3)
-        self._flips = [(a, b, c) for a, b, c in signs if group == "E3" or a * b * c > 0]
-        self._directions = None if directions is None else Irreps(directions)
+    def _rotated_directions(self, directions: Tensor, cloud: PointCloud, axes: Tensor) -> Tensor:
+        rows = direction_rows(directions, cloud.shapes, cloud.pos)
+        irreps = getattr(self, "directions", None)
+        irreps = Irreps(irreps if isinstance(irreps, str | Irreps) else f"{rows.shape[1]}x1o")
+        if irreps.num_irreps != rows.shape[1]:
+            raise ValueError(
+                f"directions gives {rows.shape[1]} for each shape, but the model takes {irreps}."
+            )
+        rotated = wigner_d(irreps, axes) @ rows.double().flatten(1)[..., None]
+        return rotated.view(getattr(directions, "shape", rows.shape)).to(rows.dtype)
 
 
 def _declared(model: object, name: str, given: Irreps | str | None) -> Irreps:
     irreps = getattr(model, name, None) if given is None else given
     if irreps is None:
-        raise ValueError(f"The model has no {name}, so its values cannot be turned. Pass {name}=.")
+        raise ValueError(f"The model has no {name}, so its values cannot be rotated. Pass {name}=.")
     return Irreps(irreps)
 
 
-def _accepted(function: Callable[..., Any], given: dict[str, Tensor | None]) -> dict[str, Tensor]:
-    keywords = {name: value for name, value in given.items() if value is not None}
-    for name in {"weights", "directions"} & set(keywords):
-        taken = signature(getattr(function, "forward", function)).parameters
-        if name not in taken and all(p.kind != Parameter.VAR_KEYWORD for p in taken.values()):
-            del keywords[name]
-    return keywords
-
-
-def _turn(x: Tensor, copies: list[int], matrices: tuple[Tensor, ...], shapes: Tensor) -> Tensor:
+def _rotated(
+    x: Tensor, copies: list[int], matrices: tuple[Tensor, ...], shapes: Tensor, name: str = "pos"
+) -> Tensor:
     """Multiply each block of irreps in ``x`` by its shape's matrix, at the precision of ``x``."""
+    widths = [n * matrix.shape[-1] for n, matrix in zip(copies, matrices, strict=True)]
+    check_rows(x, shapes.shape[0], name)
+    if x.shape[-1] != sum(widths):
+        raise ValueError(
+            f"{name} has shape {tuple(x.shape)}, but its irreps need a last axis of width "
+            f"{sum(widths)}. Put channels last, or declare the irreps that the tensor holds."
+        )
     if not matrices:
         return x
-    widths = [n * matrix.shape[-1] for n, matrix in zip(copies, matrices, strict=True)]
-    turned = []
+    dtype = torch.float64 if may_round_products(x) else x.dtype
+    rotated = []
     with torch.autocast(x.device.type, enabled=False):
-        for block, n, matrix in zip(x.split(widths, -1), copies, matrices, strict=True):
-            matrix = matrix.to(x.dtype).mT
+        for block, n, matrix in zip(x.to(dtype).split(widths, -1), copies, matrices, strict=True):
+            matrix = matrix.to(dtype).mT
             matrix = matrix[0] if matrix.shape[0] == 1 else matrix[shapes]
-            turned.append((block.unflatten(-1, (n, matrix.shape[-1])) @ matrix).flatten(-2))
-    return torch.cat(turned, -1)
+            rotated.append((block.unflatten(-1, (n, matrix.shape[-1])) @ matrix).flatten(-2))
+    return torch.cat(rotated, -1).to(x.dtype)
 
 
 def _check_axes_are_fixed(found: Pose, pos: Tensor, shapes: Tensor) -> None:

@@ -17,7 +17,7 @@ class MLP(nn.Module):
     Inputs and outputs are scalars (``0e``), so the layer is invariant under O(3). Weights start at
     a scale that keeps the signal's variance, however deep the network is.
 
-    Maps ``(..., sizes[0])`` to ``(..., sizes[-1])``.
+    Maps ``(..., sizes[0])`` to ``(..., sizes[-1])``, in the dtype of the input.
 
     Parameters
     ----------
@@ -52,10 +52,11 @@ class MLP(nn.Module):
             return self.forward(x.reshape(-1, x.shape[-1])).view(
                 *x.shape[:-1], self.layers[-1].out_features
             )
-        *hidden, last = self.layers
+        dtype = x.dtype if x.is_floating_point() else self.layers[0].weight.dtype
+        *hidden, last = ((layer.weight.to(dtype), layer.bias.to(dtype)) for layer in self.layers)
         out = []
-        for rows in row_blocks(x, max(layer.out_features for layer in self.layers)):
+        for rows in row_blocks(x.to(dtype), max(layer.out_features for layer in self.layers)):
             for layer in hidden:
-                rows = linear(rows, layer.weight, layer.bias, gelu=True)
-            out.append(linear(rows, last.weight, last.bias))
+                rows = linear(rows, *layer, gelu=True)
+            out.append(linear(rows, *last))
         return join(out)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from ._interface import ANY, POINT_KEYWORDS, Interface, interface, layer_irreps
+from .._interface import ANY, POINT_KEYWORDS, Interface, interface, layer_irreps
 
 _OF_POINTS = {"weights", "normals", "batch"}
 _QUERIES = {"query", "query_batch"}
@@ -58,11 +58,11 @@ class Sequential(nn.Module):
         self.irreps_in, current = layer_irreps(layers[0], None, "Layer 0")
         for i, layer in enumerate(layers[1:], 1):
             expected, produced = layer_irreps(layer, current, f"Layer {i}")
-            if expected.simplify() != current.simplify():
+            if expected.simplify() != current.simplify() or expected.dim != current.dim:
                 raise ValueError(
                     f"Layer {i - 1} ({type(layers[i - 1]).__name__}) produces {current} but layer "
                     f"{i} ({type(layer).__name__}) expects {expected}. Make them equal, or put a "
-                    "Linear between them."
+                    "Linear between them. In a plane, give both ndim=2."
                 )
             current = produced
         self.irreps_out = current
@@ -135,7 +135,7 @@ class Sequential(nn.Module):
         if not 1 <= len(values) <= 2:
             form = "pos, features" if self._readers else "x"
             raise TypeError(f"This chain is called as net({form}, ...), with the rest by keyword.")
-        return (*values, None)[:2]
+        return values[0], values[1] if len(values) == 2 else None
 
     def _route(self, pos: Any, given: dict[str, Any]) -> list[Call]:
         """Each layer's points and keywords."""

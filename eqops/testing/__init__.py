@@ -10,8 +10,10 @@ from ..groups import FiniteGroup
 from ._check import assert_equivariant, check_equivariance, collect_reports
 from ._report import Report
 from ._specs import Features, Grid, Indices, Points, Scalars, Tensors, Vectors
+from .contract import CONTRACT, assert_contract
 
 __all__ = [
+    "CONTRACT",
     "Features",
     "FiniteGroup",
     "Grid",
@@ -21,6 +23,7 @@ __all__ = [
     "Scalars",
     "Tensors",
     "Vectors",
+    "assert_contract",
     "assert_equivariant",
     "check_equivariance",
     "collect_reports",

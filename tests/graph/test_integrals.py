@@ -111,7 +111,9 @@ def test_the_table_follows_the_weights_and_ignores_the_batch():
 
 
 def test_the_table_gives_the_kernels_own_gradients():
-    decoder = GridToPoints("2x0e", LATTICE, RADIUS, kernel=DistanceKernel(2, [16]))
+    decoder = GridToPoints(
+        "2x0e", LATTICE, RADIUS, kernel=DistanceKernel(2, [16]), cutoff=smooth_cutoff
+    )
     v, pos, grads = torch.randn(1, 5, 4, 6, 2), cloud(dtype=torch.float32).requires_grad_(), []
     for decoder.tabulate in (True, False):
         grads.append(
@@ -134,7 +136,7 @@ def test_has_first_and_second_derivatives():
 
 
 def test_derivatives_are_finite_on_a_node_and_at_the_origin():
-    decoder = GridToPoints("2x0e", Lattice.cube(5), 0.7, kernel=Waves())
+    decoder = GridToPoints("2x0e", Lattice.cube(5), 0.7, kernel=Waves(), cutoff=smooth_cutoff)
     pos = torch.tensor([[0.0, 0, 0], [0.5, 0, 0]], requires_grad=True)
     (first,) = torch.autograd.grad(
         decoder(torch.randn(1, 5, 5, 5, 2), pos).sum(), pos, create_graph=True

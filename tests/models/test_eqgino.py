@@ -9,9 +9,8 @@ from torch.autograd import gradcheck
 from torch.utils._pytree import tree_map_only
 
 from eqops.graph import _integrals, _lattice_graph
-from eqops.groups import transform_features
-from eqops.models import EqGINO
-from eqops.models.eqgino import _geometry as _eqgino_geometry
+from eqops.groups import cube_rotations, transform_features
+from eqops.models import FACTORIES, EqGINO
 from eqops.models.eqgino import _model as _eqgino
 from eqops.testing import Features, Points, check_equivariance, strategies
 
@@ -33,26 +32,75 @@ def error(out, expected):
     return ((out - expected).norm() / (expected - expected.mean(0)).norm()).item()
 
 
-@settings(max_examples=8)
+@pytest.mark.parametrize("rotations", cube_rotations().split(8))
+@settings(max_examples=max(settings().max_examples // 4, 1))
 @given(
     irreps=strategies.irreps(),
     size=st.integers(4, 7),
-    g=strategies.cube_rotations(),
     shift=strategies.translations(),
     orbits=st.sampled_from(["shells", "rounded", "Oh", "O"]),
     quadrature=st.sampled_from(["mean", "sum"]),
-    smooth=st.booleans(),
+    form=st.sampled_from([{}, {"smooth": True}, {"twice_differentiable": True}]),
 )
-def test_commutes_with_cube_rotations_shifts_and_reordering(irreps, g, shift, **options):
-    model, inputs = small(irreps_out=irreps, **options).double(), case(dtype=torch.float64)
-    weights, order = torch.rand(30).double(), torch.randperm(30)
-    moved = {
-        "pos": inputs["pos"][order] @ g.T + shift,
-        "features": inputs["features"][order],
-        "directions": inputs["directions"] @ g.T,
-    }
-    expected = transform_features(model(**inputs, weights=weights), irreps, g)[order]
-    assert error(model(**inputs | moved, weights=weights[order]), expected) < 1e-10
+def test_commutes_with_every_cube_rotation_shifts_and_reordering(
+    rotations, irreps, shift, form, **options
+):
+    model = small(irreps_out=irreps, directions=1, **form, **options).double()
+    inputs, weights = case(dtype=torch.float64), torch.rand(30).double()
+    y, order = model(**inputs, weights=weights), torch.randperm(30)
+    moved = model(
+        torch.cat([inputs["pos"][order] @ g.T + shift for g in rotations]),
+        inputs["features"][order].repeat(8, 1),
+        conditions=inputs["conditions"].expand(8, 1),
+        directions=rotations @ inputs["directions"][0, 0],
+        weights=weights[order].repeat(8),
+        batch=torch.arange(8).repeat_interleave(30),
+    )
+    for g, out in zip(rotations, moved.split(30), strict=True):
+        assert error(out, transform_features(y, irreps, g)[order]) < 1e-10
+
+
+def test_declared_directions_change_scalars_and_others_are_refused():
+    pos, axes = torch.randn(30, 3), torch.eye(3)[:2]
+    model = small("", "0e", conditions=0, directions=2)
+    for flipped in [axes * torch.tensor([[-1], [1]]), axes * torch.tensor([[1], [-1]])]:
+        assert error(model(pos, directions=flipped), model(pos, directions=axes)) > 0.01
+    with pytest.raises(ValueError, match="directions is missing"):
+        model(pos)
+    model = small("", "0e", conditions=0)
+    with pytest.raises(ValueError, match="uses 0"):
+        model(pos, directions=axes[0])
+    with pytest.warns(UserWarning, match="normals.* uses 0"):
+        model.prepare(pos, directions=axes[0], normals=0 * pos)
+
+
+@pytest.mark.parametrize("preset", [False, True])
+def test_a_run_uses_its_directions_outside_the_presets(preset):
+    factory, given = FACTORIES["eqgino"], {"size": 4, "radius": 0.8, "width": 4}
+    options = factory.options_for([], {}, {"flow": "1o"}, given, preset=preset)
+    model, pos = factory("", "0e", conditions=0, directions="1o", **options), torch.randn(30, 3)
+    assert torch.equal(model(pos, directions=FLOW), model(pos, directions=-FLOW)) == preset
+    with pytest.raises(ValueError, match="would ignore the direction flow"):
+        factory.options_for([], {}, {"flow": "1o"}, {"direction_inputs": False})
+    with pytest.raises(ValueError, match="no option radios"):
+        factory.options_for([], {}, {}, {"radios": 1})
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"radius": 0.9},
+        {"extent": 1.1},
+        {"rescale": False},
+        {"quadrature": "sum"},
+        {"directions": 1},
+    ],
+)
+def test_refuses_the_geometry_of_another_model(other):
+    args, kwargs = prepared(small(), 30)
+    assert small(tabulate=False)(*args, **kwargs).shape == (30, 4)
+    with pytest.raises(ValueError, match="Call its own prepare"):
+        small(**other)(*args, **kwargs)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +140,7 @@ def test_weights_remove_the_dependence_on_mesh_density():
 
 
 def test_a_fresh_model_depends_on_shape_features_and_conditions():
-    model = EqGINO.build("2x0e", "0e", conditions=1, size=16, radius=0.2, width=16)
+    model = EqGINO.build("2x0e", "0e", conditions=1, size=16, radius=0.2, width=16, directions=1)
     inputs = case(500)
     out = model(**inputs, query=inputs["pos"][:200] / 2)
     assert out.std() > 0.1 * out.abs().mean()
@@ -111,7 +159,7 @@ def test_pieces_give_the_same_values_and_gradients(monkeypatch):
 
     whole = run()
     monkeypatch.setitem(_lattice_graph.lattice_graph.__kwdefaults__, "pairs_per_piece", 500)
-    monkeypatch.setattr(_eqgino_geometry, "_MOST_PAIRS_AT_ONCE", 500)
+    monkeypatch.setattr(_integrals, "_MOST_PAIRS_AT_ONCE", 500)
     monkeypatch.setattr(_integrals, "_KEPT_VALUES", 0)
     monkeypatch.setattr(_eqgino, "_HEAD_ROWS", 7)
     torch.testing.assert_close(run(), whole, rtol=1e-10, atol=1e-10)
@@ -122,13 +170,13 @@ def test_pieces_give_the_same_values_and_gradients(monkeypatch):
 
 
 def test_gradients_pass_gradcheck():
-    model, inputs = small(smooth=True).double(), case(8, torch.float64)
+    model, inputs = small(smooth=True, directions=1).double(), case(8, torch.float64)
     tensors = [x.clone().requires_grad_() for x in inputs.values()]
     assert gradcheck(lambda *x: model(**dict(zip(inputs, x, strict=True))), tensors, fast_mode=True)
 
 
 def test_a_loss_on_gradients_trains_every_weight():
-    model, inputs = small(), case()
+    model, inputs = small(twice_differentiable=True), case()
     query = (inputs["pos"] / 2).requires_grad_()
     (slope,) = torch.autograd.grad(
         model(**inputs, query=query).square().sum(), query, create_graph=True
@@ -200,6 +248,8 @@ def test_exports_for_any_number_of_points_and_notices_a_stale_table():
         ({"conditions": torch.ones(1, 2)}, r"Pass shape \(1, 1\)"),
         ({"directions": None}, "needs a direction"),
         ({"directions": torch.zeros(1, 1, 3)}, "direction is zero"),
+        ({"directions": torch.eye(3)[:2]}, "Build it with directions=2"),
+        ({"normals": torch.zeros(30, 3)}, "does not use normals"),
         ({"weights": torch.zeros(30)}, "none with a weight"),
         ({"batch": 2 * (torch.arange(30) % 2)}, "Shape 1 has no points"),
         ({"batch": torch.arange(30) % 2, "query": torch.zeros(1, 3)}, "query_batch must"),
@@ -217,6 +267,14 @@ def test_names_the_cause_of_bad_input(change, message):
         ({"groups": 3}, "does not divide"),
         ({"irreps_in": "1o"}, "inputs are scalars"),
         ({"size": 5000}, "limit"),
+        ({"size": 256, "width": 64}, "fields of .* limit"),
+        ({"width": 100_000}, "weights, but the limit"),
+        ({"size": 40, "width": 512}, "weights, but the limit"),
+        ({"depth": 10**9}, "limit of 256"),
+        ({"conditions": 10**10}, "limit"),
+        ({"groups": 0}, "groups=0"),
+        ({"size": 7.5}, "whole number"),
+        ({"directions": "2e"}, "not vectors"),
     ],
 )
 def test_names_the_cause_of_bad_settings(options, message):

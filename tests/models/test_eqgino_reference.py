@@ -64,15 +64,15 @@ def test_real_transforms_equal_the_full_complex_fft_with_gradients(size, groups)
     for key, value in state.items():
         if value.dtype != torch.long:
             state[key] = value.to(torch.promote_types(value.dtype, torch.float64)).requires_grad_()
-    pos, features = torch.randn(40, 3).double().requires_grad_(), torch.randn(40, 2).double()
+    pos, features = torch.randn(40, 3).double(), torch.randn(40, 2).double().requires_grad_()
     c, d = torch.ones(1).double(), torch.randn(3).double()
     model = EqGINO.from_reference(state, radius=0.5)
     out = model(pos, features, conditions=c, directions=d)
     expected = plain_eqgino.forward(state, pos, features, c, radius=0.5, direction=d)
     assert error(out, expected) < 1e-10
 
-    ours = pos, model.encoder.kernel.mlp.layers[0].weight
-    theirs = pos, state["gno_in.channel_mlp.fcs.0.weight"]
+    ours = features, model.encoder.kernel.mlp.layers[0].weight
+    theirs = features, state["gno_in.channel_mlp.fcs.0.weight"]
     grads = [torch.autograd.grad(y.square().sum(), x) for y, x in [(out, ours), (expected, theirs)]]
     torch.testing.assert_close(*grads)
 

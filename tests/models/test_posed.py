@@ -5,7 +5,13 @@ from torch import nn
 
 from eqops.data import read
 from eqops.graph import Lattice, SteerableGridToPoints, SteerablePointsToGrid
-from eqops.groups import random_orthogonal, random_rotation, transform_features
+from eqops.groups import (
+    finite_group,
+    random_orthogonal,
+    random_rotation,
+    transform_features,
+    transform_grid,
+)
 from eqops.models import EqGINO, FrameAveraged, Posed
 from eqops.nn import MLP
 from tests.bases.shapes import TIED, box
@@ -135,3 +141,58 @@ def test_a_line_of_points_needs_a_direction_across_it():
     assert error(model, line, random_orthogonal(), directions=torch.randn(1, 1, 3).double()) < 1e-10
     with pytest.raises(ValueError, match="no irreps_in"):
         Posed(torch.sin)
+
+
+QUARTER = [[0.0, -1, 0], [1, 0, 0], [0, 0, 1]]
+
+
+@pytest.mark.parametrize("group", ["C3 about x", "D2h", "O", [QUARTER]])
+def test_averaging_over_a_finite_group_gives_that_group_and_no_more(group):
+    model, (pos, normals) = (
+        FrameAveraged(Oblivious(), group=group).double(),
+        torch.randn(2, 9, 3).double(),
+    )
+    x, flow = torch.randn(9, 4).double(), torch.randn(3).double()
+
+    def miss(g):
+        moved = {"normals": normals @ g.T, "directions": flow[None] @ g.T}
+        y = model(pos @ g.T, transform_features(x, model.irreps_in, g), **moved)
+        expected = model(pos, x, normals=normals, directions=flow[None])
+        return (y - transform_features(expected, model.irreps_out, g)).norm() / expected.norm()
+
+    assert max(map(miss, finite_group(group).matrices[-3:])) < 1e-12
+    assert miss(random_rotation()) > 1e-3
+    kept = FrameAveraged(torch.linalg.cross, irreps_in="1o", irreps_out="1e", group=group)
+    torch.testing.assert_close(kept(pos, normals), torch.linalg.cross(pos, normals))
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_averaging_serves_grids_and_planes(ndim):
+    conv = (nn.Conv2d if ndim == 2 else nn.Conv3d)(ndim, ndim, 3, padding=1).double()
+
+    def plain(field):
+        return conv(field.movedim(-1, 1)).movedim(1, -1).tanh()
+
+    averaged = FrameAveraged(plain, irreps_in="1o", irreps_out="1o", group="D4")
+    field, g = (
+        torch.randn(2, *[4] * ndim, ndim).double(),
+        torch.tensor(QUARTER).double()[:ndim, :ndim],
+    )
+    for model, passes in [(averaged, True), (plain, False)]:
+        expected = transform_grid(model(field), "1o", g)
+        assert torch.allclose(model(transform_grid(field, "1o", g)), expected) == passes
+    pos = torch.randn(5, ndim).double()
+    odd = FrameAveraged(torch.exp, irreps_in="", irreps_out="1o", group="C2")
+    torch.testing.assert_close(odd(pos)[:, :2], pos[:, :2].sinh())
+
+
+def test_wrappers_refuse_what_nothing_would_use():
+    pos, x, model = torch.randn(9, 3), torch.randn(9, 4), Oblivious()
+    with pytest.raises(TypeError, match="normals= was passed"):
+        Posed(ThroughALattice())(pos, x, normals=pos)
+    with pytest.raises(TypeError, match="weights= was passed"):
+        FrameAveraged(model, group="C2")(pos, x, weights=torch.ones(9))
+    with pytest.raises(ValueError, match="other frames"):
+        FrameAveraged(model)(Posed(model).prepare(pos), x)
+    with pytest.raises(ValueError, match="names no finite group"):
+        FrameAveraged(model, group="SO3")

@@ -1,127 +1,146 @@
-"""EqGINO's inputs, checked and brought into the coordinates of its lattice."""
+"""EqGINO's points, brought into the coordinates of its lattice and joined to it."""
 
-from functools import partial
-from typing import NamedTuple
+import warnings
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..._batches import direction_rows
-from ..._checks import check_points, check_query_batch, check_weights, query_index, shape_index
-from ...graph import GridToPoints, LatticeGraph, PointsToGrid, lattice_graph
+from ..._interface import interface
+from ...bases import PublishedFrame
+from ...graph import GridToPoints, PointCloud, PointsToGrid, check_geometry
+from ...graph._windows import is_vmapped
 
-_MOST_PAIRS_AT_ONCE = 2**23
+if TYPE_CHECKING:
+    from ._model import EqGINO
 
 
 class EqGINOGeometry(NamedTuple):
     """What :meth:`EqGINO.prepare` returns: tensors that do not depend on the model's weights."""
 
-    sources: LatticeGraph
-    targets: LatticeGraph | None  # None where the points are their own queries
+    sources: Any  # as the encoder takes them
+    targets: Any  # as the decoder takes them; None if it shares the encoder's graph
+    heights: Tensor  # (N, directions): how far each point lies along each direction
     frame: tuple[Tensor, Tensor] | None  # each query's direction and offset from the centre
+    scales: Tensor  # (shapes,)
+    target_batch: Tensor
+    made_for: str
+    has_queries: bool
 
 
-class Cloud(NamedTuple):
-    """Points in float64, each shape centred on the origin."""
+class Bare(NamedTuple):
+    """Points for a part that has no ``prepare``, with the keywords of its call."""
 
     pos: Tensor
-    batch: Tensor
-    weights: Tensor | None  # they sum to 1 in each shape
-    shapes: int
+    keywords: dict[str, Tensor]
 
 
-def centre_clouds(
-    pos: Tensor,
-    weights: Tensor | None,
-    batch: Tensor | None,
-    query: Tensor | None,
-    query_batch: Tensor | None,
-    *,
-    rescale: bool,
-) -> tuple[Cloud, Cloud | None]:
-    """The points and any queries, centred and perhaps fit to the unit ball."""
-    check_points(pos)
-    batch, shapes = shape_index(batch, pos)
-    if weights is not None:
-        check_weights(weights, len(pos))
-    exact = pos.double()
-    mass = torch.ones_like(exact[:, 0]) if weights is None else weights.double()
-    totals = exact.new_zeros(shapes).scatter_add(0, batch, mass)
-    if not totals.all():
-        raise ValueError(
-            f"Shape {int(totals.argmin())} has no points, or none with a weight. Number the shapes "
-            "0, 1, 2, ... without gaps, and give each some positive weights."
-        )
-    mass = mass / _per_point(totals, batch)
-    centres = exact.new_zeros(3, shapes).index_add(1, batch, exact.T * mass).T
-    offsets = exact - _per_point(centres, batch)
-    squares = totals.new_zeros(shapes).scatter_reduce(0, batch, offsets.square().sum(1), "amax")
-    _check_extent(squares.sqrt(), centres, pos.dtype)
-    scales = (squares.sqrt() + 1e-8 if rescale else torch.ones_like(squares))[:, None]
-    points = Cloud(
-        offsets / _per_point(scales, batch), batch, None if weights is None else mass, shapes
-    )
-    check_query_batch(query, query_batch)
-    if query is None:
-        return points, None
+def find_geometry(
+    model: "EqGINO", pos: Tensor, given: dict[str, Any], kept: bool
+) -> EqGINOGeometry:
+    """Check the points and join them to the lattice; ``kept`` if the result serves many calls."""
+    cloud = check_geometry(model, pos, **{k: x for k, x in given.items() if k != "normals"})
+    _check_used(model, cloud, given["normals"], kept)
+    points, queries, scales = _placed(cloud, model.rescale)
+    owners = cloud.batch if cloud.query_batch is None else cloud.query_batch
+    ends = points if queries is None else queries
+    sources = _connect(model.encoder, points, cloud.batch, cloud, encodes=True, kept=kept)
+    shared = is_standard(model.encoder) and is_standard(model.decoder)
+    targets = None
+    if not (shared and queries is None and model.encoder.radius == model.decoder.radius):
+        targets = _connect(model.decoder, ends, owners, cloud, encodes=False, kept=kept)
 
-    owner = query_index(query, query_batch, shapes)
-    offsets = query.double() - _per_point(centres, owner)
-    return points, Cloud(offsets / _per_point(scales, owner), owner, None, shapes)
+    heights = points.new_empty(len(points), 0)
+    if model.directions is not None:
+        heights = (points[:, None] * cloud.at_points(cloud.exact_directions)).sum(2)
+        heights = heights / max(getattr(getattr(model.encoder, "lattice", 0), "half_widths", [1]))
+    frame = None
+    if model.framed:
+        axes = cloud.directions
+        if isinstance(getattr(model.head, "frame", None), PublishedFrame):  # has its own norm
+            axes = direction_rows(given["directions"], cloud.shapes, pos).to(cloud.dtype)
+        frame = cloud.at_queries(axes[:, 0]).contiguous(), ends.to(cloud.dtype)
+    rest = scales, owners, model.geometry_key, queries is not None
+    return EqGINOGeometry(sources, targets, heights.to(cloud.dtype), frame, *rest)
 
 
-def connect(
-    cloud: Cloud, integral: PointsToGrid | GridToPoints, dtype: torch.dtype, prepared: bool
-) -> LatticeGraph:
-    """The graph between a cloud and the lattice of ``integral``."""
-    pos, batch, weights, shapes = cloud
-    lattice, radius = integral.lattice, integral.radius
-    if integral.quadrature == "sum":
-        # Give every shape the area that makes a node's sum about 1.
-        shares = batch.bincount().double().reciprocal()[batch] if weights is None else weights
-        weights = shares * (max(lattice.half_widths) / radius) ** 2
-    graph = partial(
-        lattice_graph,
-        pos,
-        lattice,
-        radius,
-        weights=weights,
-        batch=batch,
-        shapes=shapes,
-        dtype=dtype,
-    )
-    if prepared:  # as one piece, so that clouds of all usual sizes share a compiled graph
-        return graph(pairs_per_piece=_MOST_PAIRS_AT_ONCE)
-    huge = len(pos) * lattice.nodes_within(radius) > _MOST_PAIRS_AT_ONCE
-    return graph(lazy=huge and not torch.is_grad_enabled())
-
-
-def frame_fields(
-    cloud: Cloud, directions: Tensor | None, dtype: torch.dtype
-) -> tuple[Tensor, Tensor]:
-    """At each point, its shape's first direction and its offset from the centre."""
-    shapes = cloud.shapes
-    full = direction_rows(directions, shapes, cloud.pos)
-    if full.shape[1] == 0:
+def _check_used(model: "EqGINO", cloud: PointCloud, normals: Tensor | None, kept: bool) -> None:
+    count = cloud.directions.shape[1]
+    if model.framed and not count:
         raise ValueError(
             "The model has vector or tensor outputs, whose frame needs a direction such as the "
-            f"flow or the load. Pass directions= with shape ({shapes}, 1, 3)."
+            f"flow or the load. Pass directions= with shape ({cloud.shapes}, 1, 3)."
         )
-    if not full[:, 0].any(1).all():
-        raise ValueError("A shape's first direction is zero, which fixes no frame. Pass its axis.")
-    return full[:, 0].to(dtype).index_select(0, cloud.batch), cloud.pos.to(dtype)
+    unused = []
+    if normals is not None:
+        unused += ["EqGINO does not use normals. Leave them out, or use SteerableGINO."]
+    if model.directions is None and count > model.framed and not model.as_published:
+        unused += [
+            f"directions gives {count}, but this EqGINO uses {int(model.framed)}. Build it "
+            f"with directions={count}, or leave the others out."
+        ]
+    if unused and not kept:
+        raise ValueError(" ".join(unused))
+    if unused:
+        warnings.warn(" ".join(unused), stacklevel=4)
 
 
-def _per_point(rows: Tensor, batch: Tensor) -> Tensor:
-    """The row of each point's shape, left to broadcast if there is one shape."""
-    return rows if len(rows) == 1 else rows.index_select(0, batch)
+def is_standard(part: nn.Module) -> bool:
+    """Whether a part is one of our kernel integrals, which can leave out the empty nodes."""
+    return type(part).forward in (PointsToGrid.forward, GridToPoints.forward)
 
 
-def _check_extent(sizes: Tensor, centres: Tensor, dtype: torch.dtype) -> None:
-    # The floor is the rounding of a long float64 sum.
-    collapsed = sizes <= max(4 * torch.finfo(dtype).eps, 1e-11) * centres.norm(dim=1)
-    if collapsed.any():
+def describe(part: nn.Module) -> str:
+    """An encoder or a decoder, with the settings that its geometry depends on."""
+    names = [name for name in ("lattice", "radius", "quadrature") if hasattr(part, name)]
+    return f"{type(part).__name__}({', '.join(f'{k}={getattr(part, k)}' for k in names)})"
+
+
+def _placed(cloud: PointCloud, rescale: bool) -> tuple[Tensor, Tensor | None, Tensor]:
+    """The points and any queries in float64, centred and perhaps fit to the unit ball."""
+    offsets = cloud.pos.double() - cloud.at_points(cloud.centres)
+    scales = torch.ones_like(cloud.totals)
+    if rescale:
+        squares = offsets.square().sum(1)
+        scales = (0 * scales.detach()).scatter_reduce(0, cloud.batch, squares, "amax").sqrt() + 1e-8
+        offsets = offsets / cloud.at_points(scales[:, None])
+    if cloud.query is None:
+        return offsets, None, scales
+    queries = cloud.query.double() - cloud.at_queries(cloud.centres)
+    return offsets, queries / cloud.at_queries(scales[:, None]), scales
+
+
+def _connect(
+    part: Any, pos: Tensor, batch: Tensor, cloud: PointCloud, *, encodes: bool, kept: bool
+) -> Any:
+    """What an encoder or a decoder takes in place of ``pos``; ``kept`` if it serves many calls."""
+    given: dict[str, Any] = {"batch": batch}
+    if encodes:
+        given["weights"] = cloud.shares
+        if getattr(part, "quadrature", None) == "sum":  # the area that makes a node's sum about 1
+            given["weights"] = cloud.shares * (max(part.lattice.half_widths) / part.radius) ** 2
+    if is_standard(part):
+        if is_vmapped(pos):
+            return Bare(pos, given)
+        return part.connect(pos, **given, shapes=cloud.shapes, dtype=cloud.dtype, kept=kept)
+
+    taken = interface(part).keywords
+    if cloud.shapes > 1 and "batch" not in taken:
         raise ValueError(
-            f"Shape {int(collapsed.int().argmax())} is collapsed: its points lie at one place, to "
-            f"the precision of {dtype}. A shape needs distinct points. Check the coordinates."
+            f"There are {cloud.shapes} shapes, but {type(part).__name__} takes no batch=. Add "
+            "that keyword to it, or pass one shape at a time."
         )
+    given = {k: x.to(cloud.dtype) if k == "weights" else x for k, x in given.items() if k in taken}
+    if not kept or not hasattr(part, "prepare"):
+        return Bare(pos.to(cloud.dtype), given)
+    if not encodes and cloud.query is not None and int(batch.max()) + 1 < cloud.shapes:
+        given["shapes"] = cloud.shapes
+    return part.prepare(pos.to(cloud.dtype), **given)
+
+
+def call(part: nn.Module, at: Any, values: Tensor, keywords: dict[str, Tensor]) -> Tensor:
+    """Call an encoder or a decoder on the result of :func:`_connect`."""
+    if isinstance(at, Bare):
+        return part(at.pos, values, **at.keywords, **keywords)
+    return part(at, values, **keywords)

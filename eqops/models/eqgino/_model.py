@@ -1,22 +1,28 @@
 """EqGINO: points to a lattice, Fourier blocks, and back to points."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Literal, Self
 
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from ..._batches import condition_rows
 from ..._compute.dense import join
 from ..._compute.eager import is_eager_cpu
 from ..._compute.recompute import recomputed
-from ...bases import LocalFrameHead, PublishedFrame, smooth_cutoff
-from ...graph import DistanceKernel, GridToPoints, Lattice, LatticeGraph, PointsToGrid
+from ..._interface import POINT_KEYWORDS, interface
+from ...bases import LocalFrameHead
+from ...graph import (
+    LatticeGraph,
+    check_inputs,
+)
 from ...nn import MLP
-from ...spectral import PublishedFourierBlock, orbit_partition
-from ._geometry import EqGINOGeometry, centre_clouds, connect, frame_fields
+from ...spectral import PublishedFourierBlock
+from ._geometry import EqGINOGeometry, call, describe, find_geometry, is_standard
+from ._parts import check_parts, direction_irreps, feature_irreps, takes_frame
 from ._reference import plain_keys, reference_settings, translate
+from ._standard import encoder_irreps, standard_parts
 
 _FIELD_VALUES = 2**21  # a CPU is twice as fast on a batch cut into fields of about this size
 _KEPT_VALUES = 2**23  # the backward pass recomputes the blocks for the fields past this many
@@ -31,28 +37,40 @@ class EqGINO(nn.Module):
         \xrightarrow{\text{blocks}} v_4 \xrightarrow{\text{decoder}} \cdot
         \xrightarrow{\text{projection}} p \xrightarrow{\text{head}} y
 
-    It is exact under translations, the cube's 24 rotations and any order of the points. Scalar
-    outputs are exact under the cube's mirrors too. Make the standard model with :meth:`build`, or
-    load the authors' weights with :meth:`from_reference`.
+    It is equivariant under translations, the cube's 24 rotations and any order of the points.
+    Scalar outputs are invariant under the cube's reflections too. Make the standard model with
+    :meth:`build`, or load the authors' weights with :meth:`from_reference`.
+
+    Any module with ``irreps_in`` and ``irreps_out`` that fit its neighbours can be a part. Those
+    that take ``conditions=`` get them.
 
     Parameters
     ----------
-    encoder : PointsToGrid
-        Of scalars.
-    lifting, projection : MLP
-        The inputs of ``lifting`` beyond the encoder's outputs are the conditions.
+    encoder : Module
+        From ``(pos, features, weights=, batch=)`` to a field ``(shapes, X, Y, Z, C)``, such as
+        :class:`~eqops.graph.PointsToGrid`. The points are centred, and their weights sum to 1.
+    lifting : Module
+        From field to field. Its inputs beyond the encoder's outputs are the conditions.
     blocks : iterable of Module
-        Each maps a field ``(shapes, X, Y, Z, width)`` to another.
-    decoder : GridToPoints
-        With the encoder's lattice and radius.
-    head : LocalFrameHead, optional
-        Turns the projection's scalars into vectors or tensors.
+        From field to field.
+    decoder : Module
+        From ``(pos, field, batch=)`` to values on the points, with the encoder's lattice.
+    projection : Module
+        Pointwise.
+    head : Module, optional
+        Pointwise; or called ``head(x, first, second)`` with the first direction and the offset from
+        the centre, as :class:`~eqops.bases.LocalFrameHead` is.
     rescale : bool
         Shrink or grow each shape to fit the unit ball.
     geometry_only : bool
         Take no features, and give the encoder the constant 1.
     constant : bool
         Give the encoder the constant 1 before the features.
+    directions : int, Irreps or str, optional
+        How many directions each shape has; or ``1o`` or ``1e`` for each. After the features, the
+        encoder gets how far each point lies along each of them.
+    default_weights : {"equal", "estimated"}
+        What stands in for ``weights=None``.
 
     Examples
     --------
@@ -63,42 +81,55 @@ class EqGINO(nn.Module):
     """
 
     group = "O"
+    maps = ("points", "points")
     uses_normals = False
     geometry_dtype = torch.float64
     learning_rate = 5e-3
+    as_published = False  # if so, it passes over spare directions, as the authors' code does
 
     def __init__(
         self,
-        encoder: PointsToGrid,
-        lifting: MLP,
+        encoder: nn.Module,
+        lifting: nn.Module,
         blocks: Iterable[nn.Module],
-        decoder: GridToPoints,
-        projection: MLP,
-        head: LocalFrameHead | None = None,
+        decoder: nn.Module,
+        projection: nn.Module,
+        head: nn.Module | None = None,
         *,
         rescale: bool = True,
         geometry_only: bool = False,
         constant: bool = False,
+        directions: Irreps | str | int | None = None,
+        default_weights: Literal["equal", "estimated"] = "equal",
     ) -> None:
         super().__init__()
-        if encoder.irreps_in.lmax > 0:
-            raise ValueError(
-                f"irreps_in={encoder.irreps_in} holds vectors or tensors, but EqGINO's inputs are "
-                "scalars. Pass their norms or dot products, or use SteerableGINO."
-            )
-        if (encoder.lattice, encoder.radius) != (decoder.lattice, decoder.radius):
-            raise ValueError(
-                f"The encoder has {encoder.lattice} and radius={encoder.radius}, but the decoder "
-                f"{decoder.lattice} and radius={decoder.radius}. They must share both."
-            )
-        self.encoder, self.lifting, self.blocks = encoder, lifting, nn.ModuleList(blocks)
-        self.decoder, self.projection, self.head = decoder, projection, head
+        blocks = list(blocks)
+        encoded, self.conditions, self.irreps_out = check_parts(
+            encoder, lifting, blocks, decoder, projection, head
+        )
+        self.encoder: Any = encoder
+        self.lifting, self.blocks = lifting, nn.ModuleList(blocks)
+        self.decoder: Any = decoder
+        self.projection, self.head = projection, head
         self.rescale, self.constant = rescale, constant or geometry_only
-        self.conditions = lifting.irreps_in.dim - encoder.irreps_out.dim
-        self.irreps_in = Irreps(
-            [(1, (0, ir.p)) for n, ir in encoder.irreps_in for _ in range(n)][self.constant :]
-        ).simplify()
-        self.irreps_out = (head or projection).irreps_out
+        self.geometry_only = geometry_only
+        self.default_weights = default_weights
+        self.directions = direction_irreps(directions)
+        heights = 0 if self.directions is None else self.directions.num_irreps
+        self.irreps_in = feature_irreps(encoded, self.constant, heights, geometry_only)
+        scalars = isinstance(head, LocalFrameHead) and not self.irreps_out.lmax
+        self.framed = takes_frame(head) and not scalars
+        unused = {"normals"} | ({"directions"} if not (heights or self.framed) else set())
+        self.keywords = tuple(name for name in POINT_KEYWORDS if name not in unused)
+        ends = map(describe, (encoder, decoder))
+        self._stamp = f"{' and '.join(ends)}, {heights} directions, frame={self.framed}"
+        self._conditioned = {
+            name: {"conditions", "batch"} & set(interface(part).keywords)
+            for name, part in [*self.named_children(), *self.blocks.named_children()]
+            if self.conditions
+            and part is not self.blocks
+            and "conditions" in interface(part).keywords
+        }
 
     def forward(
         self,
@@ -124,38 +155,39 @@ class EqGINO(nn.Module):
         conditions : Tensor, optional
             ``(shapes, conditions)``.
         directions : Tensor, optional
-            ``(shapes, n, 3)``. Vector and tensor outputs use the first; nothing else does.
+            ``(shapes, n, 3)``. The first is the axis of the frame for vector and tensor outputs.
+            Any others need ``build(directions=n)``.
         weights : Tensor, optional
             ``(N,)`` areas or volumes. They weigh the centre and the encoder's integral, so that the
             result does not depend on the density of the mesh. The authors' code has none.
         normals : Tensor, optional
-            Not used; accepted so that the point models can be exchanged.
+            Refused, since EqGINO has no use for them.
         batch, query_batch : Tensor, optional
             ``(N,)`` and ``(Q,)``: the number of each point's shape.
         query : Tensor, optional
             ``(Q, 3)``: where to predict, if not at ``pos``.
         """
-        rest = directions, weights, batch, query, query_batch
-        if isinstance(pos, Tensor):
-            sources, targets, frame = self._geometry(pos, *rest, prepared=False)
-        elif all(argument is None for argument in rest):
-            sources, targets, frame = pos
-        else:
+        given = {"directions": directions, "weights": weights, "normals": normals, "batch": batch}
+        given |= {"query": query, "query_batch": query_batch}
+        if not isinstance(pos, EqGINOGeometry):
+            pos = find_geometry(self, pos, given, kept=False)
+        elif any(x is not None for x in given.values()):
+            raise ValueError("pos is already prepared. Pass all but features and conditions there.")
+        elif pos.made_for != self.geometry_key:
             raise ValueError(
-                "pos is already prepared. Pass directions, weights, batch and query to prepare."
+                f"pos was prepared for {pos.made_for}, but this model has {self.geometry_key}. "
+                "Call its own prepare."
             )
-        targets = sources if targets is None else targets
-        c = condition_rows(conditions, sources.slots.shape[0], self.conditions, sources.node_radii)
-
-        u = self.encoder.at_nodes(sources, self._features(features, sources))
-        v = self._lift(u, c, sources)
-        v = self._process(v, targets.nodes)
-        p = self.decoder.from_nodes(targets, v, then=self.projection)
-        if self.head is None or frame is None:
-            return p
-        if not is_eager_cpu(p):
-            return self.head(p, *frame)
-        return join(list(map(self.head, *(x.split(_HEAD_ROWS) for x in (p, *frame)))))
+        x, c = check_inputs(self, features, conditions, pos.heights, pos.scales.shape[0])
+        x = torch.cat([x.new_ones(x.shape[0], int(self.constant)), x, pos.heights], 1)
+        y = self._decode(self._encode(x, c, pos.sources), c, pos)
+        if self.head is None or (pos.frame is None and isinstance(self.head, LocalFrameHead)):
+            return y
+        if pos.frame is None:
+            return self.head(y, **self._keywords("head", c, pos.target_batch))
+        if not is_eager_cpu(y) or not isinstance(self.head, LocalFrameHead):
+            return self.head(y, *pos.frame)
+        return join(list(map(self.head, *(x.split(_HEAD_ROWS) for x in (y, *pos.frame)))))
 
     def prepare(
         self,
@@ -171,13 +203,16 @@ class EqGINO(nn.Module):
         """Do the checks and the neighbour search, whose result serves any weights.
 
         ``model(geometry, features, conditions=c)`` then runs under
-        ``torch.compile(fullgraph=True)`` and ``torch.export``.
+        ``torch.compile(fullgraph=True)`` and ``torch.export``. So that one data pipeline can
+        prepare for any model, normals and spare directions are left out here with a warning.
         """
-        geometry = self._geometry(
-            pos, directions, weights, batch, query, query_batch, prepared=True
+        given = {"directions": directions, "weights": weights, "normals": normals, "batch": batch}
+        geometry = find_geometry(
+            self, pos, given | {"query": query, "query_batch": query_batch}, True
         )
-        self.encoder.size_table(geometry.sources)
-        self.decoder.size_table(geometry.targets or geometry.sources)
+        for part, graph in (self.encoder, geometry.sources), (self.decoder, geometry.targets):
+            if is_standard(part):
+                part.size_table(geometry.sources if graph is None else graph)
         return geometry
 
     @classmethod
@@ -198,7 +233,10 @@ class EqGINO(nn.Module):
         quadrature: Literal["mean", "sum"] = "mean",
         smooth: bool = False,
         tabulate: bool = True,
+        twice_differentiable: bool = False,
         constant: bool = False,
+        directions: Irreps | str | int | None = None,
+        default_weights: Literal["equal", "estimated"] = "equal",
     ) -> Self:
         """The standard model. The defaults are those of the authors' code (EqGINO* in the paper).
 
@@ -222,46 +260,41 @@ class EqGINO(nn.Module):
         quadrature : {"mean", "sum"}
             The code's mean over neighbours, or the paper's Riemann sum.
         smooth : bool
-            Taper both integrals to zero at the radius.
+            Taper both integrals to zero at the radius. The output is then continuous, with kinks at
+            the nodes. Without it, a derivative by the points or the queries raises.
         tabulate : bool
             False evaluates the kernels on every pair, which is far slower.
+        twice_differentiable : bool
+            Taper the integrals, round off the kinks and use a smooth frame, so that the output has
+            two continuous derivatives in the queries, as a physics-informed loss needs.
+        constant, directions, default_weights
+            As for the constructor. Without features, ``constant`` is always on.
         """
-        irreps_in, irreps_out = Irreps(irreps_in), Irreps(irreps_out)
-        if min(width, depth, irreps_out.dim) < 1 or conditions < 0:
-            raise ValueError(
-                f"width={width}, depth={depth}, conditions={conditions} and irreps_out="
-                f"'{irreps_out}' give no model. Only conditions may be zero, and none negative."
-            )
-        constant = constant or not irreps_in.dim
-        inputs = Irreps("0e" * constant) + irreps_in
-        lattice = Lattice.cube(size, extent)
-        modes = orbit_partition(size, orbits)
-        integral: dict[str, Any] = {
-            "cutoff": smooth_cutoff if smooth else None,
-            "quadrature": quadrature,
-            "tabulate": tabulate,
-        }
-        kernel_in, kernel_out = DistanceKernel(inputs.num_irreps), DistanceKernel(width, (512, 256))
-        return cls(
-            PointsToGrid(inputs, lattice, radius, kernel=kernel_in, **integral),
-            MLP([inputs.dim + conditions, 2 * width, 2 * width, width]),
-            [
-                PublishedFourierBlock(width, modes, groups=groups, activation=i < depth - 1)
-                for i in range(depth)
-            ],
-            GridToPoints(f"{width}x0e", lattice, radius, kernel=kernel_out, **integral),
-            MLP([width, 256, irreps_out.dim]),
-            LocalFrameHead(irreps_out, frame=PublishedFrame()),
-            rescale=rescale,
-            constant=constant,
+        constant = constant or not Irreps(irreps_in).dim
+        parts = standard_parts(
+            encoder_irreps(Irreps(irreps_in), constant, direction_irreps(directions)),
+            Irreps(irreps_out),
+            conditions=conditions,
+            size=size,
+            extent=extent,
+            radius=radius,
+            groups=groups,
+            width=width,
+            depth=depth,
+            orbits=orbits,
+            smoothness=2 if twice_differentiable else int(smooth),
+            quadrature=quadrature,
+            tabulate=tabulate,
         )
+        inputs: dict[str, Any] = {"constant": constant, "directions": directions}
+        return cls(*parts, rescale=rescale, default_weights=default_weights, **inputs)
 
     @classmethod
     def from_reference(
         cls,
         state_dict: Mapping[str, Any],
         *,
-        radius: float = 0.1,
+        radius: float,
         extent: float = 1.0,
         rescale: bool = True,
         **options: Any,
@@ -285,52 +318,76 @@ class EqGINO(nn.Module):
         if state["lifting.fcs.0.weight"].dtype == torch.float64:
             model.double()
         model.load_state_dict(translate(state, model.state_dict()))
+        model.as_published = True
         return model
 
-    def _geometry(self, pos: Tensor, *rest: Tensor | None, prepared: bool) -> EqGINOGeometry:
-        directions, *cloud = rest
-        points, queries = centre_clouds(pos, *cloud, rescale=self.rescale)
-        dtype = self.lifting.layers[0].weight.dtype
-        return EqGINOGeometry(
-            connect(points, self.encoder, dtype, prepared),
-            None if queries is None else connect(queries, self.decoder, dtype, prepared),
-            frame_fields(queries or points, directions, dtype) if self.irreps_out.lmax else None,
-        )
+    @property
+    def geometry_key(self) -> str:
+        """All that prepared geometry depends on."""
+        dtype = next(self.parameters()).dtype
+        return f"{self._stamp}, rescale={self.rescale}, {self.default_weights} weights, {dtype}"
 
-    def _features(self, features: Tensor | None, sources: LatticeGraph) -> Tensor:
-        if not self.irreps_in and (features is None or features.shape[1:] == (0,)):
-            return torch.ones_like(sources.point_radii)[:, None]
-        if not self.irreps_in or features is None:
-            given = "is missing" if features is None else f"has shape {tuple(features.shape)}"
+    def _keywords(self, part: str, conditions: Tensor, batch: Any = None) -> dict[str, Tensor]:
+        """The conditions for a part that takes them, with the ``batch`` that they then need."""
+        given = {"conditions": conditions, "batch": batch}
+        return {k: given[k] for k in self._conditioned.get(part, ()) if given[k] is not None}
+
+    def _encode(self, x: Tensor, c: Tensor, sources: Any) -> Tensor:
+        """The lifted field."""
+        if is_standard(self.encoder) and isinstance(self.lifting, MLP):
+            # All the empty nodes of a shape share one value.
+            lattice, u = self.encoder.lattice, self.encoder.at_nodes(sources, x)
+            near = self.lifting(torch.cat([u, c[sources.nodes // lattice.count]], 1))
+            far = self.lifting(nn.functional.pad(c, (u.shape[1], 0)))
+            return sources.fill(near, far).unflatten(0, (-1, *lattice.shape))
+        u = call(self.encoder, sources, x, self._keywords("encoder", c))
+        if u.ndim != 5 or u.shape[0] != c.shape[0]:
             raise ValueError(
-                f"features {given}, but the model was built for irreps_in='{self.irreps_in}'."
+                f"The encoder returned shape {tuple(u.shape)}, but must return a field "
+                f"({c.shape[0]}, X, Y, Z, channels)."
             )
-        return nn.functional.pad(features, (1, 0), value=1.0) if self.constant else features
+        u = torch.cat([u, c[:, None, None, None].expand(*u.shape[:4], -1)], 4)
+        return self.lifting(u, **self._keywords("lifting", c))
 
-    def _lift(self, u: Tensor, conditions: Tensor, graph: LatticeGraph) -> Tensor:
-        """The field on the whole lattice. All the empty nodes of a shape share one value."""
-        lattice = self.encoder.lattice
-        near = torch.cat([u, conditions[graph.nodes // lattice.count]], 1)
-        far = nn.functional.pad(conditions, (u.shape[1], 0))
-        return graph.fill(self.lifting(near), self.lifting(far)).unflatten(0, (-1, *lattice.shape))
+    def _decode(self, v: Tensor, c: Tensor, geometry: EqGINOGeometry) -> Tensor:
+        """The lifted field through the blocks, the decoder and the projection."""
+        targets = geometry.sources if geometry.targets is None else geometry.targets
+        project = partial(self.projection, **self._keywords("projection", c, geometry.target_batch))
+        if not (is_standard(self.decoder) and isinstance(targets, LatticeGraph)):
+            v = self._through_blocks(v, c, None)
+            return project(call(self.decoder, targets, v, self._keywords("decoder", c)))
+        v = self._process(v, c, targets.nodes)
+        if isinstance(self.projection, MLP):
+            return self.decoder.from_nodes(targets, v, then=self.projection)
+        return project(self.decoder.from_nodes(targets, v))
 
-    def _process(self, v: Tensor, nodes: Tensor) -> Tensor:
+    def _process(self, v: Tensor, c: Tensor, nodes: Tensor) -> Tensor:
         """The blocks' output at the nodes that the decoder reads."""
-        if not is_eager_cpu(v) or v[1:].numel() < _FIELD_VALUES:
-            return self._through_blocks(v, nodes)
+        published = all(isinstance(block, PublishedFourierBlock) for block in self.blocks)
+        if not (published and is_eager_cpu(v)) or v[1:].numel() < _FIELD_VALUES:
+            return self._through_blocks(v, c, nodes)
         fields = v.split(max(1, _FIELD_VALUES // v[0].numel()))
         cells = fields[0][..., 0].numel()
         parts = nodes.split((nodes // cells).bincount(minlength=len(fields)).tolist())
-        pairs = [(field, at % cells) for field, at in zip(fields, parts, strict=True) if len(at)]
+        calls = [(field, c, at % cells) for field, at in zip(fields, parts, strict=True) if len(at)]
         kept = _KEPT_VALUES // fields[0].numel() or 1
         # The backward pass frees the last fields first, and so makes room for the others.
-        again = [recomputed(self._through_blocks, *x, uses=self.blocks) for x in pairs[:-kept]]
-        return torch.cat(again + [self._through_blocks(*x) for x in pairs[-kept:]])
+        again = [recomputed(self._through_blocks, *x, uses=self.blocks) for x in calls[:-kept]]
+        return torch.cat(again + [self._through_blocks(*x) for x in calls[-kept:]])
 
-    def _through_blocks(self, v: Tensor, nodes: Tensor) -> Tensor:
-        *blocks, last = self.blocks
-        for block in blocks:
-            v = block(v)
-        if isinstance(last, PublishedFourierBlock):
-            return last(v, at=nodes)
-        return last(v).flatten(0, 3).index_select(0, nodes)
+    def _through_blocks(self, v: Tensor, c: Tensor, nodes: Tensor | None) -> Tensor:
+        """The whole field after the blocks, or its rows at ``nodes``."""
+        shape = v.shape[:-1]
+        for i, block in enumerate(self.blocks):
+            last = i == len(self.blocks) - 1 and v.shape[:-1] == shape
+            if last and nodes is not None and type(block) is PublishedFourierBlock:
+                return block(v, at=nodes)
+            v = block(v, **self._keywords(str(i), c))
+        if nodes is None:
+            return v
+        if v.shape[1:-1] != self.decoder.lattice.shape:
+            raise ValueError(
+                f"The blocks returned shape {tuple(v.shape)}, but the decoder reads from "
+                f"{self.decoder.lattice}. They must end on the grid that they began on."
+            )
+        return v.flatten(0, 3).index_select(0, nodes)
