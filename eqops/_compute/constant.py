@@ -25,7 +25,13 @@ class Constant(nn.Module):
     def __init__(self, value: Tensor) -> None:
         super().__init__()
         self._exact = value.detach().to("cpu", torch.float64)
-        self.register_buffer("value", value.to(torch.get_default_dtype()), persistent=False)
+        value = value.to(torch.get_default_device(), torch.get_default_dtype())
+        self.register_buffer("value", value, persistent=False)
+
+    def like(self, x: Tensor) -> Tensor:
+        """The value in the dtype of ``x`` and on its device, with all the digits that it holds."""
+        wider = x.dtype == torch.float64 and self.value.dtype != x.dtype
+        return (self._exact if wider else self.value).to(x.device, x.dtype)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         super()._apply(fn, recurse)

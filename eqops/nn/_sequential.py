@@ -73,6 +73,11 @@ class Sequential(nn.Module):
         self.reads_points = bool(self._readers)
         taken = {name for step in self._steps for name in step.keywords} - _QUERIES - {"pos"}
         self.keywords = tuple(sorted(taken | _QUERIES if self._answers_queries() else taken))
+        changes = [getattr(layer, "changes_spacing", False) for layer in layers]
+        self.changes_spacing = any(changes)
+        self._one_spacing = not any(
+            "spacing" in step.keywords and any(changes[:i]) for i, step in enumerate(self._steps)
+        )
         self.uses_normals = any(
             "normals" in step.keywords and getattr(layer, "uses_normals", True)
             for layer, step in zip(layers, self._steps, strict=True)
@@ -145,6 +150,11 @@ class Sequential(nn.Module):
                 raise TypeError(
                     f"{which or 'No layer takes'} {name}=. Leave it out, or add a layer that does."
                 )
+        if "spacing" in given and not self._one_spacing:
+            raise ValueError(
+                "One layer changes the spacing, so spacing= would be wrong for a later one. Give "
+                "each layer its own spacing when you make it."
+            )
         if "query_batch" in given and "query" not in given:
             raise ValueError("query_batch was passed without query. Pass both, or neither.")
         if len(self._readers) > 1 and getattr(pos, "has_queries", False):

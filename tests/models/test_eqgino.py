@@ -140,8 +140,8 @@ def test_weights_remove_the_dependence_on_mesh_density():
 
 
 def test_a_fresh_model_depends_on_shape_features_and_conditions():
-    model = EqGINO.build("2x0e", "0e", conditions=1, size=16, radius=0.2, width=16, directions=1)
-    inputs = case(500)
+    model = EqGINO.build("2x0e", "0e", conditions=1, size=16, radius=0.2, width=16)
+    inputs = case(500) | {"directions": None}
     out = model(**inputs, query=inputs["pos"][:200] / 2)
     assert out.std() > 0.1 * out.abs().mean()
     for name in ["pos", "features", "conditions"]:
