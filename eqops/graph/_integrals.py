@@ -10,7 +10,14 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from .._checks import check_finite, check_points, check_rows, check_width, shape_index
+from .._checks import (
+    check_finite,
+    check_in_graph,
+    check_points,
+    check_rows,
+    check_width,
+    shape_index,
+)
 from .._compute.dense import join
 from .._compute.eager import may_be_transformed, may_round_products
 from .._compute.recompute import recomputed
@@ -180,6 +187,11 @@ class _KernelIntegral(nn.Module):
             return self.connect(pos, kept=False, dtype=dtype, **rest)
         if any(rest.get(name) is not None for name in ("weights", "batch")):
             raise ValueError("pos is already a graph. Pass weights and batch to lattice_graph.")
+        if hasattr(pos, "check"):
+            pos.check(self.lattice, self.radius)
+        for piece in pos.pieces:
+            within = piece.distances.amax() < 1.0001 * self.radius
+            check_in_graph(within, "The graph has pairs beyond this layer's radius.")
         if pos.slots.shape[1] != self.lattice.count:
             raise ValueError(
                 f"The graph is of a lattice with {pos.slots.shape[1]} nodes. Make it with this "
