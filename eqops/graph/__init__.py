@@ -1,6 +1,7 @@
 """Lattices, neighbours and kernels: operators between points and grids."""
 
 from .._compute.sparse import Pairs, sparse_product
+from ._attention import PointAttention
 from ._cloud import PointCloud, check_cloud, check_geometry, check_inputs
 from ._deflection import Deflection
 from ._descriptor import ShapeDescriptor, Sites, Survey
@@ -13,7 +14,8 @@ from ._lattice_graph import LatticeGraph, lattice_graph
 from ._neighbourhoods import Neighbourhoods
 from ._pooling import farthest_points, segment_reduce
 from ._posed_lattice import PosedLattice
-from ._radius import radius_pairs
+from ._radius import periodic_pairs, radius_pairs
+from ._shape_layers import ShapeNorm, ShapePool
 from ._spline import SplineStencil, spline_stencil
 from ._steerable import RadiusConv, SteerableGridToPoints, SteerablePointsToGrid
 from ._steerable_kernel import SteerableKernel
@@ -28,11 +30,14 @@ __all__ = [
     "LatticeGraph",
     "Neighbourhoods",
     "Pairs",
+    "PointAttention",
     "PointCloud",
     "PointsToGrid",
     "PosedLattice",
     "RadiusConv",
     "ShapeDescriptor",
+    "ShapeNorm",
+    "ShapePool",
     "Sites",
     "SplineStencil",
     "SteerableGridToPoints",
@@ -45,6 +50,7 @@ __all__ = [
     "farthest_points",
     "interpolation",
     "lattice_graph",
+    "periodic_pairs",
     "radius_pairs",
     "segment_reduce",
     "sparse_product",

@@ -2,30 +2,28 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from .._checks import check_points, check_weights, shape_index
-from .._compute.sparse import Pairs, index_pairs
+from .._checks import check_points, check_weights, shape_index, values_of
+from .._compute.sparse import Pairs, equal_rows, index_pairs
+from ..nn._norm import squared_lengths
 from ._lattice import Lattice
+from ._neighbourhoods import Neighbourhoods, Piece, root
 
 PAIRS_PER_PIECE = 2**18
 MOST_PAIRS = 2**29  # kept at once, which takes 11 GB; a lazy graph may have 64 times as many
 _TIE = 1 + 1e-11  # a node at exactly the radius is a neighbour, however its distance rounds
 
 
-class Piece(NamedTuple):
-    """The pairs of some consecutive points (rows) with ``LatticeGraph.nodes`` (columns)."""
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LatticeGraph(Neighbourhoods):
+    """:class:`Neighbourhoods` with points as rows and nodes as columns. See :func:`lattice_graph`.
 
-    pairs: Pairs
-    distances: Tensor
-
-
-class LatticeGraph(NamedTuple):
-    """Every pair of a point and a lattice node within a radius. See :func:`lattice_graph`.
+    One serves all layers between points and this lattice that have its radius.
 
     Attributes
     ----------
@@ -34,30 +32,60 @@ class LatticeGraph(NamedTuple):
     slots : Tensor
         ``(shapes, lattice.count)``: each node's place in ``nodes``, or for the other nodes
         ``len(nodes) + shape``.
+    pos : Tensor
+        The points.
     node_radii, point_radii : Tensor
         The distances of ``nodes`` and of the points from the origin.
-    weights : Tensor or None
-        The points' quadrature weights.
-    pieces : iterable of Piece
-        The pairs, for one run of points after another.
+    shape, spacing
+        Those of the lattice.
     """
 
     nodes: Tensor
     slots: Tensor
+    pos: Tensor
     node_radii: Tensor
     point_radii: Tensor
-    weights: Tensor | None
-    pieces: "tuple[Piece, ...] | _Search"
+    shape: tuple[int, int, int]
+    spacing: float
+
+    def check(self, lattice: Lattice, radius: float) -> None:
+        """Refuse a layer with another lattice or radius. Compiled graphs leave this out."""
+        made = self.shape, self.spacing, self.radius
+        if not torch.compiler.is_compiling() and made != (lattice.shape, lattice.spacing, radius):
+            raise ValueError(
+                f"The geometry was prepared for {Lattice(*made[:2])} and radius={self.radius}, but "
+                f"this layer has {lattice} and radius={radius}. Call its own prepare."
+            )
 
     def split(self, x: Tensor) -> Sequence[Tensor]:
         """Cut a tensor with one row for each point to match ``pieces``."""
         if isinstance(self.pieces, _Search):
             return x.split(self.pieces.step)
-        return [x] if len(self.pieces) == 1 else x.split(self.pieces[0].pairs.shape[0])
+        first, *rest = self.pieces
+        return x.split(first.pairs.shape[0]) if rest else [x]
 
     def fill(self, near: Tensor, far: Tensor) -> Tensor:
         """Give ``nodes`` the rows of ``near``, and all other nodes their shape's row of ``far``."""
+        if _is_mapped(self.nodes):
+            raise ValueError(
+                "vmap can map over points that read from a lattice, but not over those that write "
+                "to one. Concatenate the clouds and pass batch=."
+            )
         return torch.cat([near, far]).index_select(0, self.slots.flatten())
+
+    def whole(self) -> Self:
+        """The same graph in one piece."""
+        pieces = tuple(self.pieces)
+        if len(pieces) > 1:
+            step = pieces[0].pairs.shape[0]
+            rows = torch.cat([piece.pairs.rows + i * step for i, piece in enumerate(pieces)])
+            columns = torch.cat([piece.pairs.columns for piece in pieces])
+            pairs = Pairs.from_sorted(rows, columns, (len(self.pos), len(self.nodes)))
+            pieces = (Piece(pairs, torch.cat([piece.distances for piece in pieces])),)
+        return replace(self, pieces=pieces)
+
+
+torch.export.register_dataclass(LatticeGraph, serialized_type_name="eqops.LatticeGraph")
 
 
 def lattice_graph(
@@ -76,7 +104,8 @@ def lattice_graph(
 
     The radius is tested in float64, so a cube symmetry maps the pairs of a float32 cloud exactly
     onto those of its image. Distances are differentiable in ``pos``. A point with no node within
-    reach is an error.
+    reach is an error. Under ``vmap`` over ``pos``, each point has its own copies of a whole box of
+    nodes, and those beyond the radius must be given no weight.
 
     Parameters
     ----------
@@ -115,17 +144,28 @@ def lattice_graph(
             f"over {limit:,} pairs. Pass a smaller radius, a coarser lattice or fewer points."
         )
 
-    step = 2 ** int(math.log2(max(1, pairs_per_piece / each)))
-    nodes, slots = _nodes_near(pos.split(step), batch.split(step), shapes or named, lattice, radius)
-    search = _Search(pos, batch, lattice, radius, slots, len(nodes), dtype, step)
+    shapes = shapes or named
+    pieces: tuple[Piece, ...] | _Search
+    if _is_mapped(pos):
+        nodes, piece = _boxes(pos, batch, lattice, radius, dtype)
+        pieces, slots = (piece,), batch.new_zeros(()).expand(shapes, lattice.count)
+    else:
+        step = 2 ** int(math.log2(max(1, pairs_per_piece / each)))
+        nodes, slots = _nodes_near(pos.split(step), batch.split(step), shapes, lattice, radius)
+        search = _Search(pos, batch, lattice, radius, slots, len(nodes), dtype, step)
+        pieces = search if lazy else tuple(search)
     node_radii = lattice.positions(torch.float64, pos.device)[nodes % lattice.count].norm(dim=1)
     return LatticeGraph(
-        nodes,
-        slots,
-        node_radii.to(dtype),
-        _root(pos.to(dtype).square().sum(1), lattice.spacing),
-        None if weights is None else weights.to(dtype),
-        search if lazy else tuple(search),
+        pieces=pieces,
+        radius=radius,
+        nodes=nodes,
+        weights=None if weights is None else weights.to(dtype),
+        slots=slots,
+        pos=pos,
+        node_radii=node_radii.to(dtype),
+        point_radii=root(squared_lengths(pos.to(dtype)), lattice.spacing),
+        shape=lattice.shape,
+        spacing=lattice.spacing,
     )
 
 
@@ -156,7 +196,7 @@ class _Search:
             first = (z - half).ceil_().clamp_(0, widths[2])
             lengths = half.add_(z).floor_().clamp_(-1, widths[2] - 1).sub_(first).add_(1)
             lengths = lengths.clamp_(min=0).int()
-        self._check_covered(pos, lengths.sum(1, dtype=torch.int32))
+        _check_covered(pos, lengths.sum(1, dtype=torch.int32) > 0, lattice, self.radius)
 
         origin = (batch * lattice.count + lattice.number(*corner.long().T)).int()
         first_node = origin[:, None] + lattice.number(i, j, 0).int() + first.int()
@@ -175,19 +215,40 @@ class _Search:
         squares = torch.addcmul(per_pair(off_line.to(self.dtype)), height, height)
         row_starts = torch.cat([starts[:: len(i)], ends[-1:]])
         pairs = index_pairs(run // len(i), columns, row_starts, self.columns)
-        return Piece(pairs, _root(squares, 1.0) * lattice.spacing)
+        return Piece(pairs, root(squares, 1.0) * lattice.spacing)
 
-    def _check_covered(self, pos: Tensor, neighbours: Tensor) -> None:
-        if neighbours.min() > 0:
-            return
-        point = ", ".join(f"{x:.4g}" for x in pos[neighbours.argmin()].tolist())
-        box = " x ".join(f"{2 * half:.4g}" for half in self.lattice.half_widths)
-        raise ValueError(
-            f"The lattice does not cover the point ({point}): no node is within radius="
-            f"{self.radius:g}. It is a {box} box about the origin, whose inside is covered by a "
-            f"radius over {0.8661 * self.lattice.spacing:.4g}. Enlarge the extent or the radius, "
-            "or rescale the points."
-        )
+
+def _boxes(
+    pos: Tensor, batch: Tensor, lattice: Lattice, radius: float, dtype: torch.dtype
+) -> tuple[Tensor, Piece]:
+    """Nodes and pairs whose number and order do not depend on the points, as ``vmap`` needs."""
+    place, corner, reach, widths = _windows(pos, lattice, radius)
+    box = torch.cartesian_prod(*(torch.arange(n, device=pos.device) for n in widths))
+    index = corner.long()[:, None] + box
+    squares = squared_lengths(place[:, None] - index)
+    _check_covered(pos, (squares <= reach**2).any(1), lattice, radius)
+    nodes = batch[:, None] * lattice.count + lattice.number(*index.unbind(-1))
+    columns = torch.arange(nodes.numel(), dtype=torch.int32, device=pos.device).view(nodes.shape)
+    distances = root(squares.flatten().to(dtype), 1.0) * lattice.spacing
+    return nodes.flatten(), Piece(equal_rows(columns, nodes.numel()), distances)
+
+
+def _is_mapped(x: Tensor) -> bool:
+    return not torch.compiler.is_compiling() and values_of(x).ndim > x.ndim
+
+
+def _check_covered(pos: Tensor, covered: Tensor, lattice: Lattice, radius: float) -> None:
+    if values_of(covered).all():
+        return
+    point = "one of the points"
+    if not _is_mapped(pos):
+        point = f"the point ({', '.join(f'{x:.4g}' for x in pos[covered.int().argmin()].tolist())})"
+    box = " x ".join(f"{2 * half:.4g}" for half in lattice.half_widths)
+    raise ValueError(
+        f"The lattice does not cover {point}: no node is within radius={radius:g}. It is a {box} "
+        "box about the origin, whose inside is covered by a radius over "
+        f"{0.8661 * lattice.spacing:.4g}. Enlarge the extent or the radius, or rescale the points."
+    )
 
 
 def _windows(
@@ -217,8 +278,3 @@ def _nodes_near(
     slots = places[len(nodes) :].repeat_interleave(lattice.count)
     slots[nodes] = places[: len(nodes)]
     return nodes, slots.view(shapes, -1)
-
-
-def _root(squares: Tensor, scale: float) -> Tensor:
-    """A square root whose derivatives stay finite at zero."""
-    return squares.clamp(min=(scale * torch.finfo(squares.dtype).eps) ** 2).sqrt()

@@ -1,96 +1,138 @@
-"""Pairs laid out as dense blocks, for kernels that have many values on each pair."""
+"""The pairs within a radius, in the one layout that all kernel integrals read."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
+from .._compute.sparse import Pairs
 from ..bases import smooth_cutoff
+from ..nn._norm import squared_lengths
+from ._quadrature import Quadrature, fading_mean
 
-Quadrature = Literal["mean", "sum"]
-
-_FULLNESS = 0.8  # a block's shortest row against its longest
-_SMALL_BLOCK = 2**13  # below this many pairs, another block costs more than padding
-_EDGE = 0.02  # the total window below which a mean fades out
-
-
-class Block(NamedTuple):
-    """The neighbours ``(targets, width)`` of some targets, padded with pairs of zero weight.
-
-    ``offsets`` ``(targets, width, 3)`` is target minus source, in units of the radius.
-    """
-
-    sources: Tensor
-    offsets: Tensor
-    weights: Tensor
+# A block's shortest row against its longest, and the pairs below which another block costs more
+# than padding. On a GPU each block costs launches.
+_CPU_BLOCKS, _GPU_BLOCKS = (0.8, 2**13), (0.5, 2**20)
 
 
-class Neighbourhoods(NamedTuple):
-    """The geometry that a steerable layer's ``prepare`` returns.
+class Piece(NamedTuple):
+    """The pairs of some consecutive rows, and the length of each."""
+
+    pairs: Pairs
+    distances: Tensor
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Neighbourhoods:
+    """Every pair within a radius, as a sparse matrix: what a kernel integral's ``prepare`` returns.
 
     It does not depend on the layer's weights or irreps, so layers with the same radius and
-    quadrature can share it, over any number of calls.
+    quadrature can share it, over any number of calls. The rows are the targets and the columns the
+    sources, unless it is ``transposed``.
 
     Attributes
     ----------
-    blocks : tuple of Block
-        Targets with about the same number of neighbours.
-    places : Tensor
-        ``(targets,)``: each target's row among all blocks, or the row after the last if it has no
-        neighbours.
-    source_count, radius, quadrature
-        What it was made for.
+    pieces : iterable of (Pairs, Tensor)
+        The pairs and their distances, for one run of rows after another.
+    nodes : Tensor or None
+        The source that each column stands for, if that is not the source of the same number.
+    weights : Tensor or None
+        The points' quadrature weights.
+    radius : float
+    has_queries : bool
+        Whether the targets are other points than the sources.
+    offsets, shares : Tensor or None
+        For steerable layers, each pair's target minus source in units of the radius, and its
+        factor in the ``quadrature``. A last pair of zeros follows.
+    blocks, places
+        For steerable layers, an index to the pairs. Each block ``(targets, width)`` numbers those
+        of some targets with about as many, and ``places`` finds each target's row among all blocks.
+    source_count, quadrature, transposed
+        What a steerable layer made it for.
     """
 
-    blocks: tuple[Block, ...]
-    places: Tensor
-    source_count: int
+    pieces: Iterable[Piece]
     radius: float
-    quadrature: Quadrature
+    nodes: Tensor | None = None
+    weights: Tensor | None = None
+    has_queries: bool = False
+    offsets: Tensor | None = None
+    shares: Tensor | None = None
+    blocks: tuple[Tensor, ...] = ()
+    places: Tensor | None = None
+    source_count: int | None = None
+    quadrature: Quadrature | None = None
+    transposed: bool = False
+
+    def for_steerable(
+        self,
+        offsets: Tensor,
+        weights: Tensor | None,
+        *,
+        quadrature: Quadrature,
+        source_count: int,
+        transposed: bool = False,
+    ) -> Self:
+        """Add what a steerable kernel needs, from the pairs' offsets and the sources' weights."""
+        ((pairs, distances),) = self.pieces
+        targets, sources = (
+            (pairs.columns, pairs.rows) if transposed else (pairs.rows, pairs.columns)
+        )
+        targets, offsets = targets.long(), offsets / self.radius
+        if self.nodes is not None and not transposed and weights is not None:
+            weights = weights.index_select(0, self.nodes)
+        shares = torch.ones_like(distances) if weights is None else weights.index_select(0, sources)
+        if quadrature == "mean":
+            window = smooth_cutoff(squared_lengths(offsets), 1.0)
+            shares = shares * fading_mean(targets, pairs.shape[transposed], window, shares)[targets]
+        blocks, places = _blocks(pairs, transposed)
+        return replace(
+            self,
+            offsets=torch.cat([offsets, offsets.new_zeros(1, offsets.shape[1])]),
+            shares=torch.cat([shares.to(offsets.dtype), offsets.new_zeros(1)]),
+            blocks=blocks,
+            places=places,
+            source_count=source_count,
+            quadrature=quadrature,
+            transposed=transposed,
+        )
 
 
-def neighbourhoods(
-    targets: Tensor,
-    sources: Tensor,
-    pairs: tuple[Tensor, Tensor],
-    *,
-    radius: float,
-    weights: Tensor | None,
-    quadrature: Quadrature,
-) -> Neighbourhoods:
-    """Arrange ``pairs`` of rows of ``targets`` and ``sources``, which are sorted by target."""
-    rows, columns = pairs
-    counts = torch.bincount(rows, minlength=len(targets))
-    starts = counts.cumsum(0) - counts
-    counts, order = counts.sort(descending=True, stable=True)
-    negated, occupied = -counts.cpu(), int(counts.count_nonzero())
-
-    blocks, begin = [], 0
-    while begin < occupied:
-        width = -int(negated[begin])
-        similar = int(torch.searchsorted(negated, -_FULLNESS * width, right=True))
-        end = min(max(similar, begin + _SMALL_BLOCK // width), occupied)
-        these, length = order[begin:end], counts[begin:end, None]
-        along = torch.arange(width, device=rows.device)
-        near = columns.take(starts[these, None] + along.minimum(length - 1)).long()
-        gathered = sources.index_select(0, near.flatten()).view(-1, width, 3)
-        offsets = (targets[these, None] - gathered) / radius
-        share = (along < length).to(offsets.dtype)
-        share = share if weights is None else share * weights.take(near)
-        share = _mean(offsets, share) if quadrature == "mean" else share
-        blocks.append(Block(near, offsets, share))
-        begin = end
-    places = torch.empty_like(order)
-    places[order] = torch.arange(len(order), device=order.device).clamp(max=occupied)
-    return Neighbourhoods(tuple(blocks), places, len(sources), radius, quadrature)
+torch.export.register_dataclass(Neighbourhoods, serialized_type_name="eqops.Neighbourhoods")
 
 
-def _mean(offsets: Tensor, weights: Tensor) -> Tensor:
-    """Divide by the mass under the window, and fade out where the last neighbours leave it.
+def root(squares: Tensor, scale: float) -> Tensor:
+    """A square root whose derivatives stay finite at zero, and whose square keeps its own."""
+    return (squares + (scale * torch.finfo(squares.dtype).eps) ** 2).sqrt()
 
-    A plain mean would jump there, so that rounding decided whether a target gets a value.
-    """
-    window = smooth_cutoff((offsets * offsets).sum(-1), 1.0) * (weights > 0)
-    mass = (window * weights).sum(1, keepdim=True, dtype=torch.float64)
-    fade = -torch.expm1(window.sum(1, keepdim=True, dtype=torch.float64) / -_EDGE)
-    return (weights * (fade / mass.where(mass > 0, 1))).to(offsets.dtype)
+
+def _blocks(pairs: Pairs, by_column: bool) -> tuple[tuple[Tensor, ...], Tensor]:
+    """Group the targets by their number of pairs, and pad with the number after the last pair."""
+    starts = pairs.column_starts if by_column else pairs.row_starts
+    counts, order = starts.diff().sort(descending=True, stable=True)
+    widths, sizes = (x.tolist() for x in counts.unique_consecutive(return_counts=True))
+    fullness, small = _CPU_BLOCKS if starts.is_cpu else _GPU_BLOCKS
+    shapes: list[list[int]] = []
+    for width, size in zip(widths, sizes, strict=True):
+        height, longest = shapes[-1] if shapes else (0, 0)
+        if (
+            width
+            and longest
+            and (width >= fullness * longest or (height + size) * longest <= small)
+        ):
+            shapes[-1][0] += size
+        elif width:
+            shapes.append([size, width])
+
+    blocks, begin, padding = [], 0, len(pairs.rows)
+    for height, width in shapes:
+        these = slice(begin, begin := begin + height)
+        along = torch.arange(width, dtype=starts.dtype, device=starts.device)
+        numbers = starts[order[these], None] + along
+        if by_column:
+            numbers = pairs.by_column[numbers.clamp(max=padding - 1)]
+        blocks.append(numbers.where(along < counts[these, None], padding))
+    rows = torch.arange(len(order), device=order.device).clamp(max=begin)
+    return tuple(blocks), torch.empty_like(order).scatter(0, order, rows)

@@ -1,13 +1,15 @@
 """Choosing a coarser cloud, and reducing values onto it."""
 
+import functools
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from .._checks import check_points, check_rows, shape_index
+from .._checks import check_rows, shape_index
 from .._extras import require
 from ._backend import Backend, uses_pyg
+from ._radius import check_any_points
 
 _REDUCTIONS = {"sum": "sum", "mean": "mean", "max": "amax", "min": "amin"}
 
@@ -23,7 +25,7 @@ def farthest_points(
     Parameters
     ----------
     pos : Tensor
-        ``(N, 3)``.
+        ``(N, 3)``, or ``(N, 2)`` in a plane.
     batch : Tensor, optional
         ``(N,)``, the number of each point's shape.
     backend : {"default", "pyg"}
@@ -40,7 +42,7 @@ def farthest_points(
     tensor([0, 8, 4])
     """
     sample = _torch_cluster if uses_pyg(backend) else _greedy
-    check_points(pos)
+    check_any_points(pos)
     batch, shapes = shape_index(batch, pos)
     chosen = []
     for shape in range(shapes):
@@ -68,7 +70,7 @@ def segment_reduce(
 ) -> Tensor:
     """Reduce the rows of ``values`` ``(P, ...)`` that share an ``index`` ``(P,)``.
 
-    Returns ``(count, ...)``, with zeros for an empty segment. Sums and means are exact under O(3)
+    Returns ``(count, ...)``, with zeros for an empty segment. Sums and means are equivariant
     for any irreps, maxima and minima only for scalars. ``backend="pyg"`` uses torch-scatter.
 
     Examples
@@ -78,6 +80,13 @@ def segment_reduce(
     """
     if reduce not in _REDUCTIONS:
         raise ValueError(f"reduce={reduce!r} is unknown. Pass one of {list(_REDUCTIONS)}.")
+    if index.ndim != 1 or index.is_floating_point():
+        raise ValueError(
+            f"index has shape {tuple(index.shape)} and dtype {index.dtype}. Pass one integer for "
+            "each row of values."
+        )
+    if reduce == "mean" and not values.is_floating_point():
+        raise ValueError(f"A mean of {values.dtype} would be rounded down. Pass values.float().")
     check_rows(values, len(index), "values", of="indices")
     if len(index) and not 0 <= index.min() <= index.max() < count:
         raise ValueError(
@@ -97,8 +106,9 @@ def _greedy(pos: Tensor, count: int) -> Tensor:
     offsets, nearest = torch.empty_like(columns), torch.full_like(columns[0], torch.inf)
     chosen = [pos.new_zeros(1, dtype=torch.long)]
     for _ in range(count - 1):
-        x, y, z = torch.sub(columns, columns.index_select(1, chosen[-1]), out=offsets).square_()
-        chosen.append(nearest.clamp_(max=x.add_(y).add_(z)).max(0, keepdim=True).indices)
+        squares = torch.sub(columns, columns.index_select(1, chosen[-1]), out=offsets).square_()
+        nearest.clamp_(max=functools.reduce(Tensor.add_, squares))
+        chosen.append(nearest.max(0, keepdim=True).indices)
     return torch.cat(chosen)
 
 

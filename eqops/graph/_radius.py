@@ -1,7 +1,9 @@
-"""All pairs of points within a radius."""
+"""All pairs of points within a radius, in free space or in a periodic cell."""
 
 import math
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from torch import Tensor
 from .._checks import check_points, check_query_batch, query_index, shape_index
 from .._extras import require
 from ._backend import Backend, uses_pyg
+from ._periodic import Cells, cell_rows
 
 MAX_PAIRS = 2**29  # the search peaks at 32 bytes for each
 _TIE = 1 + 1e-11  # a point at exactly the radius is a neighbour, however its distance rounds
@@ -32,8 +35,8 @@ def radius_pairs(
     Parameters
     ----------
     pos, query : Tensor
-        ``(N, 3)`` and ``(Q, 3)``. Without ``query`` the points are the queries, and each is its
-        own neighbour.
+        ``(N, 3)`` and ``(Q, 3)``, or two wide in a plane. Without ``query`` the points are the
+        queries, and each is its own neighbour.
     batch, query_batch : Tensor, optional
         The number of each row's shape, in any order.
     backend : {"default", "pyg"}
@@ -49,44 +52,193 @@ def radius_pairs(
     >>> radius_pairs(torch.tensor([[0.0, 0, 0], [1, 0, 0], [5, 0, 0]]), radius=1)
     (tensor([0, 0, 1, 1, 2]), tensor([0, 1, 0, 1, 2]))
     """
-    search = _torch_cluster if uses_pyg(backend) else _scipy
-    if not 0 < radius < math.inf:
-        raise ValueError(f"radius={radius} must be positive and finite.")
-    sources, targets = _separate_shapes(pos, batch, query, query_batch, radius)
-    _check_size(sources, targets, radius)
-    keys = search(sources, targets, _TIE * radius).to(pos.device)
-    return keys >> 32, keys.bitwise_and_(2**32 - 1)
+    found = _checked_search(pos, radius, batch, query, query_batch, None, None, backend)
+    return found.queries, found.points
 
 
-def _separate_shapes(
+def periodic_pairs(
     pos: Tensor,
+    radius: float,
+    cell: Tensor,
+    *,
+    periodic: Sequence[bool] | Tensor | None = None,
+    batch: Tensor | None = None,
+    query: Tensor | None = None,
+    query_batch: Tensor | None = None,
+    backend: Backend = "default",
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Pair each query with every periodic image of a point within ``radius``.
+
+    The cell may be triclinic or smaller than the radius, and the points may lie outside it. The
+    other parameters are those of :func:`radius_pairs`.
+
+    Parameters
+    ----------
+    cell : Tensor
+        ``(3, 3)`` or ``(shapes, 3, 3)``, with a cell vector in each row. A row of zeros is an axis
+        that is not periodic.
+    periodic : sequence of bool, optional
+        ``(3,)`` or ``(shapes, 3)``: the cell vectors along which the shape repeats.
+
+    Returns
+    -------
+    queries, points, shifts : Tensor
+        ``(pairs,)`` row numbers, sorted, and ``(pairs, 3)`` integers. As in ASE, the image lies at
+        ``pos[points] + shifts @ cell``.
+
+    Examples
+    --------
+    >>> periodic_pairs(torch.zeros(1, 3), 1.5, torch.diag(torch.tensor([1.0, 2, 2])))[2].tolist()
+    [[-1, 0, 0], [0, 0, 0], [1, 0, 0]]
+    """
+    if cell is None:
+        raise ValueError("cell is None. Pass the cell's vectors, or call radius_pairs.")
+    return _checked_search(pos, radius, batch, query, query_batch, cell, periodic, backend)[:3]
+
+
+class Found(NamedTuple):
+    """Pairs, sorted by query. Under ``vmap`` some only fill up a row, and are not ``real``."""
+
+    queries: Tensor
+    points: Tensor
+    shifts: Tensor  # (pairs, ndim), or (pairs, 0) without a cell
+    real: Tensor | None
+
+
+def search(
+    pos: Tensor,
+    batch: Tensor,
+    query: Tensor | None,
+    query_batch: Tensor | None,
+    cell: Tensor | None,
+    radius: float,
+    backend: Backend,
+) -> Found:
+    """The pairs of arguments that are checked already. It works under ``torch.func``."""
+    query, cell = (None if x is None else x.detach() for x in (query, cell))
+    return Found(*_Search.apply(pos.detach(), batch, query, query_batch, cell, radius, backend))
+
+
+def _checked_search(
+    pos: Tensor,
+    radius: float,
     batch: Tensor | None,
     query: Tensor | None,
     query_batch: Tensor | None,
-    radius: float,
-) -> tuple[Tensor, Tensor]:
-    """Float64 points and queries, with several shapes set far apart along a fourth axis."""
-    check_points(pos)
+    cell: Tensor | None,
+    periodic: Sequence[bool] | Tensor | None,
+    backend: Backend,
+) -> Found:
+    if not 0 < radius < math.inf:
+        raise ValueError(f"radius={radius} must be positive and finite.")
+    ndim = check_any_points(pos)
     batch, shapes = shape_index(batch, pos)
-    clouds = [(pos.detach().double(), batch)]
-    if query is not None:
-        clouds.append((query.detach().double(), query_index(query, query_batch, shapes)))
     check_query_batch(query, query_batch)
-    if shapes == 1:
-        return clouds[0][0], clouds[-1][0]
-    gap = 2 * (radius + clouds[0][0].abs().max())
-    lifted = [torch.cat([points, gap * index[:, None]], 1) for points, index in clouds]
-    return lifted[0], lifted[-1]
+    owners = None if query is None else query_index(query, query_batch, shapes, ndim)
+    found = search(
+        pos, batch, query, owners, cell_rows(cell, periodic, shapes, pos), radius, backend
+    )
+    if found.real is not None:
+        raise ValueError(
+            "Under vmap the inputs would have different numbers of pairs. Concatenate them and "
+            "pass batch=, or map over a layer such as RadiusConv."
+        )
+    return found
 
 
-def _check_size(sources: Tensor, targets: Tensor, radius: float) -> None:
+def check_any_points(pos: Tensor) -> int:
+    """Require points in space or in a plane, and return their dimension."""
+    ndim = 2 if isinstance(pos, Tensor) and pos.shape[1:] == (2,) else 3
+    check_points(pos, ndim=ndim)
+    return ndim
+
+
+class _Search(torch.autograd.Function):
+    """It has no derivative. It is a function so that ``torch.func`` hands over plain tensors."""
+
+    @staticmethod
+    def forward(*inputs: Any) -> tuple:
+        pos, batch, query, query_batch, cell, radius, backend = inputs
+        sources, shapes = _host(pos.double()), _host(batch)
+        targets, owners = sources, shapes
+        if query is not None:
+            targets, owners = _host(query.double()), _host(query_batch)
+        if cell is not None:
+            cells = Cells(_host(cell))
+            inside, images = cells.wrap(targets, owners), cells.images(sources, shapes, radius)
+            targets, sources, shapes = inside.pos, images.pos, shapes[images.rows]
+        if shapes.any():  # set the shapes far apart along another axis
+            gap, alone = 2 * (radius + abs(sources).max()), targets is sources
+            sources = np.column_stack([sources, gap * shapes])
+            targets = sources if alone else np.column_stack([targets, gap * owners])
+        _check_size(sources, targets, radius)
+        if uses_pyg(backend):
+            clouds = (torch.as_tensor(x, device=pos.device) for x in (sources, targets))
+            keys = _torch_cluster(*clouds, radius=_TIE * radius)
+        else:
+            keys = torch.from_numpy(_scipy(sources, targets, _TIE * radius)).to(pos.device)
+        queries, points = keys >> 32, keys.bitwise_and_(2**32 - 1)
+        if cell is None:
+            return queries, points, points.new_empty(len(points), 0), None
+        there, here, rows = (
+            torch.as_tensor(x, device=pos.device)
+            for x in (images.shifts, inside.shifts, images.rows)
+        )
+        shifts = there.index_select(0, points).sub_(here.index_select(0, queries))
+        return queries, rows.index_select(0, points), shifts, None
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: tuple) -> None:
+        pass
+
+    @staticmethod
+    def vmap(info: Any, dims: tuple, *inputs: Any) -> tuple:
+        """Search all inputs at once, and give each query as many pairs as it has in any of them."""
+        pos, batch, query, owners, cell, *settings = inputs
+        size, copies = info.batch_size, any(dims[i] is not None for i in (0, 1, 4))
+
+        def joined(x: Tensor, dim: int | None) -> Tensor:
+            return (x.expand(size, *x.shape) if dim is None else x.movedim(dim, 0)).flatten(0, 1)
+
+        batches = joined(batch, dims[1]).view(size, -1)
+        count = each = batches.shape[1]
+        if query is not None:
+            query, owners = joined(query, dims[2]), joined(owners, dims[3])
+            each = len(query) // size
+        if copies:  # each input's shapes become further shapes; else they share the points
+            cell = None if cell is None else joined(cell, dims[4])
+            first = (int(batch.max()) + 1) * torch.arange(size, device=pos.device)[:, None]
+            pos, batch = joined(pos, dims[0]), (batches + first).flatten()
+            owners = None if query is None else (owners.view(size, -1) + first).flatten()
+        found = Found(*_Search.apply(pos, batch, query, owners, cell, *settings))
+
+        counts = found.queries.bincount(minlength=size * each).view(size, each)
+        starts, widths = counts.flatten().cumsum(0).view_as(counts) - counts, counts.amax(0)
+        queries = torch.repeat_interleave(widths)
+        along = torch.arange(len(queries), device=pos.device) - (widths.cumsum(0) - widths)[queries]
+        numbers = (starts[:, queries] + along).clamp(max=len(found.queries) - 1)
+        real = along < counts[:, queries]
+        real = real if found.real is None else real & found.real[numbers]
+        return (queries, found.points[numbers] % count, found.shifts[numbers], real), (
+            None,
+            0,
+            0,
+            0,
+        )
+
+
+def _host(x: Tensor) -> np.ndarray:
+    return x.cpu().numpy()
+
+
+def _check_size(sources: np.ndarray, targets: np.ndarray, radius: float) -> None:
     possible = len(sources) * len(targets)
     if possible <= MAX_PAIRS:
         return
     # Enough random pairs that about a hundred are close when the search is at the limit.
-    draws, generator = min(100 * possible // MAX_PAIRS, 2**24), torch.Generator().manual_seed(0)
-    a, b = (x[torch.randint(len(x), (draws,), generator=generator)] for x in (sources, targets))
-    expected = possible * int(((a - b).norm(dim=1) <= radius).sum()) / draws
+    draws, generator = min(100 * possible // MAX_PAIRS, 2**24), np.random.default_rng(0)
+    a, b = (x.take(generator.integers(len(x), size=draws), 0) for x in (sources, targets))
+    expected = possible * np.count_nonzero(np.linalg.norm(a - b, axis=1) <= radius) / draws
     if expected > MAX_PAIRS:
         raise ValueError(
             f"radius={radius:g} gives each query about {expected / len(targets):,.0f} neighbours, "
@@ -95,16 +247,16 @@ def _check_size(sources: Tensor, targets: Tensor, radius: float) -> None:
         )
 
 
-def _scipy(sources: Tensor, targets: Tensor, radius: float) -> Tensor:
+def _scipy(sources: np.ndarray, targets: np.ndarray, radius: float) -> np.ndarray:
     """The sorted keys ``query << 32 | point``."""
     from scipy.spatial import cKDTree
 
-    def tree(points: Tensor) -> cKDTree:
-        return cKDTree(points.cpu().numpy(), balanced_tree=False)
+    def tree(points: np.ndarray) -> cKDTree:
+        return cKDTree(points, balanced_tree=False)
 
-    def search(rows: Tensor) -> np.ndarray:
+    def slab(rows: np.ndarray) -> np.ndarray:
         found = tree(targets[rows]).sparse_distance_matrix(whole, radius, output_type="ndarray")
-        return rows.numpy()[found["i"]] << 32 | found["j"]
+        return rows[found["i"]] << 32 | found["j"]
 
     whole = tree(sources)
     if targets is sources:  # half the pairs are enough
@@ -112,12 +264,12 @@ def _scipy(sources: Tensor, targets: Tensor, radius: float) -> Tensor:
         keys = np.concatenate([i << 32 | j, j << 32 | i, np.arange(len(sources)) * (2**32 + 1)])
     else:  # SciPy searches on one core, so give each thread a slab of the queries
         threads = min(torch.get_num_threads(), 1 + len(targets) // 2000)
-        first, *rest = targets[:, 0].argsort().cpu().chunk(threads)
+        first, *rest = np.array_split(targets[:, 0].argsort(), threads)
         with ThreadPoolExecutor(threads) as pool:
-            others = pool.map(search, rest)
-            keys = np.concatenate([search(first), *others])
+            others = pool.map(slab, rest)
+            keys = np.concatenate([slab(first), *others])
     keys.sort()
-    return torch.from_numpy(keys)
+    return keys
 
 
 def _torch_cluster(sources: Tensor, targets: Tensor, radius: float) -> Tensor:

@@ -1,16 +1,23 @@
 """Steerable kernel integrals between points and points, and between points and a lattice."""
 
+from collections.abc import Hashable, Sequence
+from typing import Any
+
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._checks import check_weights, check_width
 from ..bases import GaussianBasis, RadialBasis
 from ._backend import Backend, uses_pyg
+from ._cloud import check_geometry
+from ._edges import listed, searched
+from ._fields import check_field, either_order
 from ._lattice import Lattice
-from ._lattice_graph import lattice_graph
-from ._neighbourhoods import Neighbourhoods, Quadrature, neighbourhoods
-from ._radius import radius_pairs
+from ._lattice_graph import LatticeGraph, lattice_graph
+from ._neighbourhoods import Neighbourhoods
+from ._periodic import cell_rows
+from ._prepared import prepared
+from ._quadrature import Quadrature, check_quadrature
 from ._steerable_kernel import SteerableKernel
 
 
@@ -23,8 +30,8 @@ class _SteerableIntegral(nn.Module):
         irreps_out: Irreps | str,
         radius: float | None,
         basis: RadialBasis | None,
-        lmax: int | None,
         quadrature: Quadrature,
+        **kernel: Any,
     ) -> None:
         super().__init__()
         if basis is None and radius is not None:
@@ -34,32 +41,10 @@ class _SteerableIntegral(nn.Module):
                 f"radius={radius} and basis={basis} do not give one reach for the kernel. Pass "
                 "either radius=, or a basis= with that cutoff."
             )
-        if quadrature not in ("mean", "sum"):
-            raise ValueError(f"quadrature={quadrature!r} is unknown. Pass 'mean' or 'sum'.")
-        self.kernel = SteerableKernel(irreps_in, irreps_out, basis=basis, lmax=lmax)
+        check_quadrature(quadrature)
+        self.kernel = SteerableKernel(irreps_in, irreps_out, basis=basis, **kernel)
         self.irreps_in, self.irreps_out = self.kernel.irreps_in, self.kernel.irreps_out
         self.radius, self.quadrature = basis.cutoff, quadrature
-
-    def _arrange(
-        self, targets: Tensor, sources: Tensor, pairs: tuple[Tensor, Tensor], weights: Tensor | None
-    ) -> Neighbourhoods:
-        if weights is not None:
-            check_weights(weights, len(sources))
-        return neighbourhoods(
-            targets, sources, pairs, radius=self.radius, weights=weights, quadrature=self.quadrature
-        )
-
-    def _check_prepared(self, geometry: Neighbourhoods, *rest: Tensor | None) -> None:
-        if (geometry.radius, geometry.quadrature) != (self.radius, self.quadrature):
-            raise ValueError(
-                f"The geometry was prepared for a {geometry.quadrature} within {geometry.radius}, "
-                f"but this layer takes a {self.quadrature} within {self.radius}. Call its prepare."
-            )
-        if any(argument is not None for argument in rest):
-            raise ValueError(
-                "Prepared geometry already holds the weights, batch and queries. Pass them to "
-                "prepare, and not again here."
-            )
 
 
 class RadiusConv(_SteerableIntegral):
@@ -70,12 +55,12 @@ class RadiusConv(_SteerableIntegral):
 
     K is a :class:`SteerableKernel`, :math:`\mu` the quadrature weights (by default 1) and
     :math:`\varphi` the :func:`~eqops.bases.smooth_cutoff`. Every neighbour counts, the point itself
-    too. A query with none gets zero, and the mean fades smoothly to that. Exact under E(3) and
-    reordering, and twice differentiable in the positions.
+    too. A query with none gets zero, and the mean fades smoothly to that. Equivariant under E(3)
+    and reordering, and twice differentiable in the positions and the cell.
 
-    ``conv(pos, features, weights=, batch=, query=, query_batch=)`` maps ``(N, 3)`` and
-    ``(N, irreps_in.dim)`` to ``(N or Q, irreps_out.dim)``. The result of :meth:`prepare` can
-    stand in for ``pos`` and the keywords.
+    ``conv(pos, features, ...)`` maps ``(N, ndim)`` and ``(N, irreps_in.dim)`` to
+    ``(N or Q, irreps_out.dim)``. It takes the keywords of :meth:`prepare`, whose result can stand
+    in for them and ``pos``.
 
     Parameters
     ----------
@@ -91,14 +76,19 @@ class RadiusConv(_SteerableIntegral):
         weights converges to the integral.
     backend : {"default", "pyg"}
         For :func:`radius_pairs`.
+    ndim : int, optional
+        2 for points and irreps in a plane; see :func:`~eqops.groups.as_irreps`.
 
     Examples
     --------
     >>> conv = RadiusConv("0e + 1o", "8x0e + 4x1o", radius=0.3)
     >>> pos, features = torch.rand(100, 3), torch.randn(100, 4)
-    >>> conv(pos, features).shape, conv(pos, features, query=pos[:7]).shape
+    >>> conv(pos, features, cell=torch.eye(3)).shape, conv(pos, features, query=pos[:7]).shape
     (torch.Size([100, 20]), torch.Size([7, 20]))
     """
+
+    maps = ("points", "points")
+    keywords = ("weights", "batch", "query", "query_batch", "cell", "periodic", "edges", "offsets")
 
     def __init__(
         self,
@@ -110,10 +100,16 @@ class RadiusConv(_SteerableIntegral):
         lmax: int | None = None,
         quadrature: Quadrature = "mean",
         backend: Backend = "default",
+        ndim: int | None = None,
     ) -> None:
-        super().__init__(irreps_in, irreps_out, radius, basis, lmax, quadrature)
+        super().__init__(irreps_in, irreps_out, radius, basis, quadrature, lmax=lmax, ndim=ndim)
         uses_pyg(backend)
-        self.backend = backend
+        self.backend, self.ndim = backend, self.kernel.ndim
+
+    @property
+    def geometry_key(self) -> Hashable:
+        """Layers of a chain with equal keys share one search."""
+        return Neighbourhoods, self.radius, self.quadrature, self.ndim
 
     def prepare(
         self,
@@ -123,38 +119,51 @@ class RadiusConv(_SteerableIntegral):
         batch: Tensor | None = None,
         query: Tensor | None = None,
         query_batch: Tensor | None = None,
+        cell: Tensor | None = None,
+        periodic: Sequence[bool] | Tensor | None = None,
+        edges: Tensor | None = None,
+        offsets: Tensor | None = None,
     ) -> Neighbourhoods:
-        """Find the neighbours once, for many calls or many layers."""
-        pairs = radius_pairs(
-            pos,
-            self.radius,
-            batch=batch,
-            query=query,
-            query_batch=query_batch,
-            backend=self.backend,
-        )
-        return self._arrange(pos if query is None else query, pos, pairs, weights)
+        """Find the neighbours once, for many calls or many layers.
 
-    def forward(
-        self,
-        pos: Tensor | Neighbourhoods,
-        features: Tensor,
-        *,
-        weights: Tensor | None = None,
-        batch: Tensor | None = None,
-        query: Tensor | None = None,
-        query_batch: Tensor | None = None,
-    ) -> Tensor:
-        if isinstance(pos, Tensor):
-            pos = self.prepare(
-                pos, weights=weights, batch=batch, query=query, query_batch=query_batch
+        Parameters
+        ----------
+        pos, weights, batch, query, query_batch : Tensor
+            As :doc:`/conventions` describes.
+        cell, periodic : Tensor, optional
+            Count the periodic images of the points too; see :func:`periodic_pairs`.
+        edges : Tensor, optional
+            ``(2, E)``: the rows of the sources, then of the targets, in place of a search. A point
+            is its own neighbour only if it is listed so. An edge longer than the radius adds
+            nothing, and one over 1.5 radii is refused.
+        offsets : Tensor, optional
+            ``(E, ndim)``: each edge's target minus its source. By default they come from ``pos``.
+        """
+        given: dict[str, Any] = {"batch": batch, "query": query, "query_batch": query_batch}
+        cloud = check_geometry(self, pos, weights=weights, local=True, ndim=self.ndim, **given)
+        cell = cell_rows(cell, periodic, cloud.shapes, pos)
+        if edges is None and offsets is None:
+            return searched(cloud, cell, self.radius, self.quadrature, self.backend)
+        if edges is None or cell is not None:
+            raise ValueError(
+                "Pass either cell=, for a periodic search, or edges= with any offsets=, which then "
+                "include the shifts across the cell."
             )
-        else:
-            self._check_prepared(pos, weights, batch, query, query_batch)
-        return self.kernel.integrate(pos, features)
+        return listed(cloud, edges, offsets, self.radius, self.quadrature)
+
+    def forward(self, pos: Tensor | Neighbourhoods, features: Tensor, **geometry: Any) -> Tensor:
+        found = prepared(self, Neighbourhoods, pos, geometry)
+        if found.quadrature != self.quadrature:
+            raise ValueError(
+                f"The geometry was prepared for a {found.quadrature} within {found.radius}, but "
+                f"this layer takes a {self.quadrature} within {self.radius}. Call its prepare."
+            )
+        return self.kernel.integrate(found, features)
 
 
 class _LatticeIntegral(_SteerableIntegral):
+    maps: tuple[str, str]
+
     def __init__(
         self,
         irreps_in: Irreps | str,
@@ -166,33 +175,49 @@ class _LatticeIntegral(_SteerableIntegral):
         lmax: int | None = None,
         quadrature: Quadrature = "mean",
     ) -> None:
-        super().__init__(irreps_in, irreps_out, radius, basis, lmax, quadrature)
+        super().__init__(irreps_in, irreps_out, radius, basis, quadrature, lmax=lmax)
+        if self.kernel.ndim != 3:
+            raise ValueError(
+                "The irreps are planar, but a Lattice fills space. In a plane, use RadiusConv with "
+                "the grid's nodes as query= or as pos."
+            )
         self.lattice = lattice
 
-    def _pairs(
-        self, pos: Tensor, batch: Tensor | None, shapes: int | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Each pair's point and node, sorted by point, and the nodes' positions for all shapes."""
-        graph = lattice_graph(pos.detach(), self.lattice, self.radius, batch=batch, shapes=shapes)
-        numbers = graph.split(torch.arange(len(pos), device=pos.device))
-        ends = [
-            (rows[piece.pairs.rows], graph.nodes[piece.pairs.columns])
-            for rows, piece in zip(numbers, graph.pieces, strict=True)
-        ]
-        points, nodes = (torch.cat(end) for end in zip(*ends, strict=True))
-        positions = self.lattice.positions(pos.dtype, pos.device)
-        return points, nodes, positions.repeat(len(graph.slots), 1)
+    def _search(self, pos: Tensor, **given: Any) -> LatticeGraph:
+        dtype = self.kernel.weights[0].dtype
+        dtype = torch.promote_types(dtype, torch.float32)
+        return self._ready(lattice_graph(pos, self.lattice, self.radius, dtype=dtype, **given))
+
+    def _ready(self, graph: LatticeGraph) -> LatticeGraph:
+        """The graph with offsets and shares for this layer, whichever layer made it."""
+        graph.check(self.lattice, self.radius)
+        to_grid = self.maps[1] == "grid"
+        if (graph.quadrature, graph.transposed) == (self.quadrature, to_grid):
+            return graph
+        graph = graph.whole()
+        ((pairs, distances),) = graph.pieces
+        nodes = self.lattice.positions(torch.float64, graph.pos.device)
+        nodes = nodes[graph.nodes % self.lattice.count].index_select(0, pairs.columns)
+        offsets = (graph.pos.double().index_select(0, pairs.rows) - nodes).to(distances.dtype)
+        if to_grid:
+            offsets, weights, count = -offsets, graph.weights, len(graph.pos)
+        else:
+            count = graph.slots.numel()
+            weights = distances.new_full((), self.lattice.spacing**3).expand(count)
+        return graph.for_steerable(
+            offsets, weights, quadrature=self.quadrature, source_count=count, transposed=to_grid
+        )
 
 
 class SteerablePointsToGrid(_LatticeIntegral):
     """Integrate features on points onto the nodes of a lattice, with a steerable kernel.
 
     It is :class:`RadiusConv` with the nodes as queries, and has the same parameters and a
-    ``lattice``. Exact under the lattice's symmetries (48 for a cube) and reordering. A point with
-    no node within the radius is an error.
+    ``lattice``. Equivariant under the lattice's symmetries (48 for a cube) and reordering. A point
+    with no node within the radius is an error.
 
     ``layer(pos, features, weights=, batch=)`` maps ``(N, 3)`` and ``(N, irreps_in.dim)`` to
-    ``(shapes, X, Y, Z, irreps_out.dim)``.
+    ``(shapes, X, Y, Z, irreps_out.dim)``. ``pos`` may be a :class:`LatticeGraph`.
 
     Examples
     --------
@@ -201,27 +226,20 @@ class SteerablePointsToGrid(_LatticeIntegral):
     torch.Size([1, 8, 8, 8, 5])
     """
 
+    maps = ("points", "grid")
+    keywords = ("weights", "batch")
+
     def prepare(
         self, pos: Tensor, *, weights: Tensor | None = None, batch: Tensor | None = None
-    ) -> Neighbourhoods:
+    ) -> LatticeGraph:
         """Find the neighbours once. The result stands in for ``pos`` and the keywords."""
-        points, nodes, positions = self._pairs(pos, batch, None)
-        nodes, order = nodes.sort(stable=True)
-        return self._arrange(positions, pos, (nodes, points[order]), weights)
+        return self._search(pos, weights=weights, batch=batch)
 
-    def forward(
-        self,
-        pos: Tensor | Neighbourhoods,
-        features: Tensor,
-        *,
-        weights: Tensor | None = None,
-        batch: Tensor | None = None,
-    ) -> Tensor:
-        if isinstance(pos, Tensor):
-            pos = self.prepare(pos, weights=weights, batch=batch)
-        else:
-            self._check_prepared(pos, weights, batch)
-        return self.kernel.integrate(pos, features).unflatten(0, (-1, *self.lattice.shape))
+    def forward(self, pos: Tensor | LatticeGraph, features: Tensor, **geometry: Any) -> Tensor:
+        graph = self._ready(prepared(self, LatticeGraph, pos, geometry))
+        near = self.kernel.integrate(graph, features)
+        field = graph.fill(near, near.new_zeros(graph.slots.shape[0], near.shape[1]))
+        return field.unflatten(0, (-1, *self.lattice.shape))
 
 
 class SteerableGridToPoints(_LatticeIntegral):
@@ -229,42 +247,40 @@ class SteerableGridToPoints(_LatticeIntegral):
 
     It is :class:`RadiusConv` from the nodes, each weighing its cell's volume, and has the same
     parameters and a ``lattice``. For a smooth field, the sum converges to the integral at fourth
-    order in the spacing or better. Exact under the lattice's symmetries (48 for a cube). A point
-    with no node within the radius is an error.
+    order in the spacing or better. Equivariant under the lattice's symmetries (48 for a cube). A
+    point with no node within the radius is an error.
 
-    ``layer(field, pos, batch=)`` maps ``(shapes, X, Y, Z, irreps_in.dim)`` and ``(N, 3)`` to
-    ``(N, irreps_out.dim)``.
+    ``layer(pos, field, batch=)`` maps ``(N, 3)`` and ``(shapes, X, Y, Z, irreps_in.dim)`` to
+    ``(N, irreps_out.dim)``. ``pos`` may be a :class:`LatticeGraph`.
 
     Examples
     --------
     >>> decoder = SteerableGridToPoints("0e", "1o", Lattice.cube(8), radius=0.4)
-    >>> decoder(torch.randn(1, 8, 8, 8, 1), torch.rand(100, 3)).shape
+    >>> decoder(torch.rand(100, 3), torch.randn(1, 8, 8, 8, 1)).shape
     torch.Size([100, 3])
     """
 
+    maps = ("grid", "points")
+    keywords = ("batch",)
+
     def prepare(
         self, pos: Tensor, *, batch: Tensor | None = None, shapes: int | None = None
-    ) -> Neighbourhoods:
+    ) -> LatticeGraph:
         """Find the neighbours once, on ``shapes`` fields (by default, those ``batch`` names)."""
-        points, nodes, positions = self._pairs(pos, batch, shapes)
-        volumes = positions.new_full(positions.shape[:1], self.lattice.spacing**3)
-        return self._arrange(pos, positions, (points, nodes), volumes)
+        if batch is None and shapes is not None and shapes > 1:
+            raise ValueError(f"There are {shapes} fields. Pass batch= to choose among them.")
+        return self._search(pos, batch=batch, shapes=shapes)
 
+    @either_order
     def forward(
-        self, field: Tensor, pos: Tensor | Neighbourhoods, *, batch: Tensor | None = None
+        self, pos: Tensor | LatticeGraph, field: Tensor, *, batch: Tensor | None = None
     ) -> Tensor:
-        check_width(field, self.irreps_in, "field")
-        if field.shape[1:-1] != self.lattice.shape:
+        check_field(field, self.irreps_in, self.lattice, pos, batch)
+        shapes = field.shape[0] if isinstance(pos, Tensor) else None
+        graph = self._ready(prepared(self, LatticeGraph, pos, {"batch": batch, "shapes": shapes}))
+        if field.shape[0] != graph.slots.shape[0]:
             raise ValueError(
-                f"field has shape {tuple(field.shape)}, but the lattice needs "
-                f"(shapes, {', '.join(map(str, self.lattice.shape))}, channels)."
+                f"There are {len(field)} fields, but the geometry was prepared for "
+                f"{len(graph.slots)}. Pass batch= and shapes={len(field)} to prepare."
             )
-        if isinstance(pos, Tensor):
-            if batch is None and len(field) > 1:
-                raise ValueError(
-                    f"There are {len(field)} fields. Pass batch= to choose among them."
-                )
-            pos = self.prepare(pos, batch=batch, shapes=len(field))
-        else:
-            self._check_prepared(pos, batch)
-        return self.kernel.integrate(pos, field.flatten(0, 3))
+        return self.kernel.integrate(graph, field.flatten(0, 3))

@@ -7,7 +7,7 @@ from ._embedding import Embedding
 from ._gate import Gate
 from ._linear import Linear
 from ._mlp import MLP
-from ._norm import Norm
+from ._norm import InvariantNorms, Norm
 from ._perceptron import Geometric, VectorPerceptron
 from ._polynomial import Polynomial
 from ._quadratic import Quadratic
@@ -20,6 +20,7 @@ __all__ = [
     "Embedding",
     "Gate",
     "Geometric",
+    "InvariantNorms",
     "Linear",
     "Norm",
     "Polynomial",

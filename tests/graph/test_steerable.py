@@ -6,23 +6,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.autograd import grad
 
-from eqops.bases import PolynomialBasis
-from eqops.graph import Lattice, RadiusConv, SteerableGridToPoints, SteerablePointsToGrid
+from eqops.bases import PolynomialBasis, smooth_cutoff
+from eqops.graph import (
+    GridToPoints,
+    Lattice,
+    PointsToGrid,
+    RadiusConv,
+    SteerableGridToPoints,
+    SteerablePointsToGrid,
+    lattice_graph,
+)
 from eqops.graph import _steerable_kernel as kernel_module
 from eqops.groups import cube_symmetries, transform_features, transform_grid
 from eqops.nn import Norm, Sequential
 from eqops.testing import Features, Points, check_equivariance, strategies
+from tests.graph.common import assert_same, randn
 from tests.nn.contract import assert_contract, assert_exact, assert_traces
 
 QUADRATURES = st.sampled_from(["mean", "sum"])
-
-
-def randn(*shape):
-    return torch.randn(shape, dtype=torch.float64)
-
-
-def assert_same(found, expected):
-    assert (found - expected).abs().max() <= 1e-12 * max(1, expected.abs().max())
 
 
 @given(
@@ -176,6 +177,81 @@ def test_batches_prepared_geometry_and_far_float64_points():
         RadiusConv("0e + 1o", "1o", radius=1.0)(geometry, x)
     with pytest.raises(ValueError, match="already holds"):
         conv(geometry, x, batch=batch)
+
+
+def test_in_a_plane_it_commutes_with_e2_and_finds_the_vorticity():
+    irreps, matrix = "0e + 0o + 1o + 2e + 3o", torch.tensor([[3, 4], [4, -3]]).double() / 5
+    conv, pos, x = RadiusConv(irreps, irreps, radius=2, ndim=2).double(), randn(20, 2), randn(20, 8)
+    for g in (matrix, matrix.flip(0)):
+        moved = conv(pos @ g.T + 3, transform_features(x, conv.irreps_in, g))
+        assert_same(moved, transform_features(conv(pos, x), conv.irreps_out, g))
+
+    curl = RadiusConv("1o", "0o", basis=PolynomialBasis(1, 1.0), quadrature="sum", ndim=2).double()
+    curl.kernel.weights[0].data.fill_(1)
+    axis, gradient = torch.arange(-1, 1, 0.02, dtype=torch.float64), randn(2, 2)
+    grid = torch.cartesian_prod(axis, axis)
+    found = curl(grid, grid @ gradient.T, query=0 * grid[:1]) * 0.02**2
+    vorticity = (gradient[1, 0] - gradient[0, 1]).item()
+    assert abs(found.item() / vorticity) == pytest.approx(math.pi / 40, rel=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"pairs_per_piece": 50, "lazy": True}])
+def test_one_graph_serves_both_families_of_lattice_layers(settings):
+    lattice, pos, x, weights = Lattice.cube(4), randn(30, 3).tanh(), randn(30, 1), randn(30).exp()
+    pairs = [
+        (PointsToGrid("0e", lattice, 0.9), GridToPoints("0e", lattice, 0.9)),
+        [
+            f("0e", "0e", lattice, radius=0.9)
+            for f in (SteerablePointsToGrid, SteerableGridToPoints)
+        ],
+    ]
+    pairs = [[layer.double() for layer in pair] for pair in pairs]
+    plain = lattice_graph(pos, lattice, 0.9, weights=weights, **settings)
+    for encoder, decoder in pairs:
+        field = encoder(pos, x, weights=weights)
+        for graph in (plain, pairs[1][0].prepare(pos, weights=weights)):
+            assert_same(encoder(graph, x), field)
+            assert_same(decoder(graph, field), decoder(pos, field))
+
+
+def test_both_families_divide_a_mean_by_the_same_mass():
+    lattice, pos, weights = Lattice.cube(3, 0.3), randn(40, 3).tanh() / 2, randn(40).exp()
+    mass = smooth_cutoff(torch.cdist(lattice.positions(torch.float64), pos) ** 2, 1.0) @ weights
+    x, settings = randn(40, 1), {"basis": PolynomialBasis(1, 1.0)}
+    mean, total = (
+        SteerablePointsToGrid("0e", "0e", lattice, quadrature=rule, **settings).double()
+        for rule in ("mean", "sum")
+    )
+    total.kernel = mean.kernel
+    assert_same(
+        mean(pos, x, weights=weights).flatten() * mass, total(pos, x, weights=weights).flatten()
+    )
+    kernel = lambda radii, distances: mean.kernel(distances[:, None] * torch.eye(3)[0])[:, 0]  # noqa: E731
+    plain = PointsToGrid("0e", lattice, 1.0, kernel=kernel, tabulate=False)
+    inside = (torch.cdist(lattice.positions(torch.float64), pos) <= 1).double() @ weights
+    assert_same(
+        plain(pos, x, weights=weights).flatten() * inside, total(pos, x, weights=weights).flatten()
+    )
+
+
+def test_geometry_made_for_something_else_is_refused():
+    lattice, pos, x = Lattice.cube(3), torch.rand(27, 3), torch.ones(27, 1)
+    conv, field = RadiusConv("0e", "0e", radius=1), torch.ones(1, 3, 3, 3, 1)
+    decoder = SteerableGridToPoints("0e", "0e", lattice, radius=1)
+    for layer, geometry, values, message in [
+        (conv, decoder.prepare(pos), x, "its own prepare"),
+        (conv, RadiusConv("0e", "0e", radius=1, ndim=2).prepare(pos[:, :2]), x, "in 2D"),
+        (conv, RadiusConv("0e", "0e", radius=1, quadrature="sum").prepare(pos), x, "for a sum"),
+        (decoder, conv.prepare(pos), field, "its own prepare"),
+        (decoder, lattice_graph(pos, Lattice.cube(3, 0.9), 1), field, "spacing=0.9"),
+        (decoder, lattice_graph(pos, lattice, 0.9), field, "radius=0.9"),
+        (decoder, decoder.prepare(pos), field.expand(2, -1, -1, -1, -1), "2 fields"),
+        (decoder, pos, field.expand(2, -1, -1, -1, -1), "2 fields"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            layer(geometry, values)
+    with pytest.raises(ValueError, match="with queries"):
+        Sequential(conv, conv)(conv.prepare(pos, query=pos.flip(0)), x)
 
 
 @pytest.mark.parametrize(
