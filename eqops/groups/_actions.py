@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ._layout import join_irreps, split_irreps
 from ._plane import ndim_of
+from ._products import precise_product
 from ._wigner import acted_on, irrep_matrix
 
 
@@ -17,7 +18,7 @@ def transform_points(pos: Tensor, matrix: Tensor, shift: Tensor | None = None) -
     >>> transform_points(torch.ones(1, 3), -torch.eye(3), torch.tensor([1.0, 2.0, 3.0]))
     tensor([[0., 1., 2.]])
     """
-    moved = pos @ matrix.to(pos).T
+    moved = precise_product(pos, matrix.to(pos).T)
     return moved if shift is None else moved + shift.to(pos)
 
 
@@ -31,7 +32,9 @@ def transform_features(x: Tensor, irreps: Irreps | str, matrix: Tensor) -> Tenso
     """
     irreps = acted_on(irreps, matrix)
     blocks = [
-        block if irrep.is_scalar() else block @ irrep_matrix(irrep, matrix.double()).to(x).T
+        block
+        if irrep.is_scalar()
+        else precise_product(block, irrep_matrix(irrep, matrix.double()).to(x).T)
         for (_, irrep), block in zip(irreps, split_irreps(x, irreps), strict=True)
     ]
     return join_irreps(blocks) if blocks else x

@@ -5,6 +5,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from ._products import precise_product
+
 _A, _B, _C = 2**-0.5, 3**-0.5, 6**-0.5
 # Orthonormal rows over xx, xy, xz, yx, yy, yz, zx, zy, zz, in e3nn's basis.
 _TRACE = [[_B, 0, 0, 0, _B, 0, 0, 0, _B]]
@@ -133,7 +135,7 @@ def _names(order: Order) -> list[str]:
 def _times(x: Tensor, matrix: list) -> Tensor:
     """``x @ matrix``. Integers become floats, since they would round the matrix to zero."""
     x = x if x.is_floating_point() or x.is_complex() else x.to(torch.get_default_dtype())
-    return x @ x.new_tensor(matrix)
+    return precise_product(x, x.new_tensor(matrix))
 
 
 def _check_square(tensor: Tensor, n: int = 3) -> None:

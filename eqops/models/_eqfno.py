@@ -1,6 +1,7 @@
 """A Fourier neural operator on irreps fields, and time stepping with it."""
 
 from collections.abc import Callable, Sequence
+from inspect import signature
 from typing import Any, Self
 
 import torch
@@ -8,8 +9,12 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_finite
+from ..groups import as_irreps, harmonic_irrep, ndim_of
 from ..nn import Conditioning, Gate, Linear, Norm, Quadratic, Sequential
 from ..spectral import FourierBlock, SteerableSpectralConv
+from ..spectral._domain import Boundary, Spacing
+
+_MOST_BLOCKS = 256
 
 
 class EqFNO(Sequential):
@@ -18,12 +23,13 @@ class EqFNO(Sequential):
     .. math:: y = Q \circ B_L \circ \dots \circ B_1 \circ P\, (x)
 
     P lifts each cell to the hidden irreps, each B is a :class:`~eqops.spectral.FourierBlock`, and
-    Q reads the output. The standard model, from :meth:`build`, is exact under the cube's 48
-    symmetries (Oh) and, unless padded, under whole-cell shifts. Its weights serve any grid that
-    holds its modes.
+    Q reads the output. The standard model, from :meth:`build`, is equivariant under the cube's 48
+    symmetries (Oh), or the square's 8 (D4), as far as they keep each axis's spacing and boundary,
+    and under whole-cell shifts along periodic axes. Its weights serve any grid that holds its
+    modes.
 
-    ``model(x, *, conditions=None, spacing=None)`` maps ``(batch, X, Y, Z, irreps_in.dim)`` to
-    ``(batch, X, Y, Z, irreps_out.dim)``; ``conditions`` is ``(batch, C)``.
+    ``model(x, *, conditions=None, spacing=None)`` maps ``(batch, *cells, irreps_in.dim)`` to
+    ``(batch, *cells, irreps_out.dim)``; ``conditions`` is ``(batch, C)``.
 
     Parameters
     ----------
@@ -36,6 +42,8 @@ class EqFNO(Sequential):
     >>> model = EqFNO.build("0e + 1o", "1o", modes=4, depth=2)
     >>> model(torch.randn(2, 8, 8, 8, 4)).shape
     torch.Size([2, 8, 8, 8, 3])
+    >>> EqFNO.build("0o", "1o", modes=8, ndim=2)(torch.randn(2, 16, 16, 1)).shape
+    torch.Size([2, 16, 16, 2])
     """
 
     def __init__(self, lift: nn.Module, blocks: Sequence[nn.Module], project: nn.Module) -> None:
@@ -53,8 +61,11 @@ class EqFNO(Sequential):
         hidden: Irreps | str = "8x0e + 4x1o + 4x1e",
         modes: float | None = 8,
         depth: int = 3,
-        padding: float = 0.0,
+        padding: float | Sequence[float] = 0.0,
         gate: bool = True,
+        spacing: Spacing = None,
+        boundary: Boundary = "periodic",
+        ndim: int | None = None,
     ) -> Self:
         """The standard model. Scale its inputs and outputs to about one.
 
@@ -65,7 +76,7 @@ class EqFNO(Sequential):
             The number of scalars for each field, such as a viscosity or a time step.
         hidden : Irreps or str
             The features between blocks. Irreps of the input or output that it lacks are added.
-        modes, padding
+        modes, padding, spacing, boundary, ndim
             As for :class:`~eqops.spectral.SteerableSpectralConv`.
         depth : int
             The number of blocks.
@@ -73,9 +84,12 @@ class EqFNO(Sequential):
             Follow each block's tensor products by a :class:`~eqops.nn.Gate`. Equations that are
             quadratic, as those of fluids are, train faster without.
         """
-        irreps_in, irreps_out, hidden = Irreps(irreps_in), Irreps(irreps_out), Irreps(hidden)
-        if depth < 1:
-            raise ValueError(f"depth={depth} leaves no blocks. Pass 1 or more.")
+        ndim = ndim_of(irreps_in, irreps_out, hidden, ndim=ndim)
+        irreps_in, irreps_out, hidden = (
+            as_irreps(x, ndim) for x in (irreps_in, irreps_out, hidden)
+        )
+        if depth not in range(1, _MOST_BLOCKS + 1):
+            raise ValueError(f"depth={depth} is not a number of blocks. Pass 1 to {_MOST_BLOCKS}.")
         ends = (irreps_in + irreps_out).regroup()
         hidden = (
             hidden + Irreps([(2 * n, ir) for n, ir in ends if not hidden.count(ir)])
@@ -84,16 +98,22 @@ class EqFNO(Sequential):
         lift = _Lift(irreps_in, hidden)
         hidden = lift.irreps_out
 
-        def block() -> FourierBlock:
-            conv = SteerableSpectralConv(hidden, hidden, modes, padding=padding)
-            return FourierBlock(_damped(conv), _pointwise(hidden, conditions, gate))
+        def conv(irreps: Irreps) -> SteerableSpectralConv:
+            return SteerableSpectralConv(
+                hidden, irreps, modes, padding=padding, spacing=spacing, boundary=boundary
+            )
 
-        conv = SteerableSpectralConv(hidden, irreps_out, modes, padding=padding)
-        return cls(lift, [block() for _ in range(depth)], _damped(_Project(conv)))
+        blocks = [
+            FourierBlock(_damped(conv(hidden)), _pointwise(hidden, conditions, gate))
+            for _ in range(depth)
+        ]
+        return cls(lift, blocks, _damped(_Project(conv(irreps_out))))
 
-    def forward(self, x: Tensor, **keywords: Any) -> Tensor:
+    def forward(self, x: Tensor, **keywords: Any) -> Tensor:  # type: ignore[override]
         check_finite(x, "The field")
-        return super().forward(x, **{name: v for name, v in keywords.items() if v is not None})
+        if keywords.get("conditions") is not None:
+            check_finite(keywords["conditions"], "conditions")
+        return super().forward(x, **keywords)
 
 
 def rollout(
@@ -106,14 +126,15 @@ def rollout(
     Parameters
     ----------
     step : callable
-        Maps a state ``(batch, ...)`` to the next. It also receives ``keywords``.
+        Maps a state ``(batch, ...)`` to the next. It also receives ``keywords``. With ``pos=`` it
+        is called as a point model is, ``step(pos, x, ...)``, and the state is ``(points, C)``.
     residual : bool
         ``step`` returns the change of the state, which is usually easier to learn.
 
     Returns
     -------
     Tensor
-        ``(batch, steps, ...)``.
+        ``(batch, steps, ...)``, or ``(points, steps, C)``.
 
     Examples
     --------
@@ -128,9 +149,14 @@ def rollout(
             f"The step maps {given} to {made}, so it cannot take its own output. Give it equal "
             "irreps, or wrap it in a function that adds the inputs which stay fixed."
         )
+    if keywords.get("query") is not None:
+        raise ValueError(
+            "With query= the output lies on other points than the next step reads. Leave it out, "
+            "and call the model with query= on the last state."
+        )
     states = []
     for _ in range(steps):
-        y = step(x, **keywords)
+        y = _call(step, x, keywords)
         if y.shape != x.shape:
             raise ValueError(
                 f"The step maps shape {tuple(x.shape)} to {tuple(y.shape)}. It must keep the shape."
@@ -140,8 +166,19 @@ def rollout(
     return torch.stack(states, 1)
 
 
+def _call(step: Callable[..., Tensor], x: Tensor, keywords: dict[str, Any]) -> Tensor:
+    """Points come first, unless the step names them after its state, as ``f(x, pos)`` does."""
+    if "pos" not in keywords:
+        return step(x, **keywords)
+    if "pos" in list(signature(getattr(step, "forward", step)).parameters)[1:]:
+        return step(x, **keywords)
+    return step(keywords["pos"], x, **{k: v for k, v in keywords.items() if k != "pos"})
+
+
 class _Lift(nn.Module):
     """A linear map onto the hidden irreps. Those that the input lacks start at zero."""
+
+    keywords = ()
 
     def __init__(self, irreps_in: Irreps, hidden: Irreps) -> None:
         super().__init__()
@@ -157,12 +194,14 @@ class _Lift(nn.Module):
 class _Project(nn.Module):
     """A convolution, plus a linear map that carries the modes beyond its cutoff."""
 
+    maps, keywords = ("grid", "grid"), ("spacing",)
+
     def __init__(self, conv: SteerableSpectralConv) -> None:
         super().__init__()
         self.irreps_in, self.irreps_out = conv.irreps_in, conv.irreps_out
         self.conv, self.linear = conv, Linear(conv.irreps_in, conv.irreps_out)
 
-    def forward(self, x: Tensor, spacing: float | None = None) -> Tensor:
+    def forward(self, x: Tensor, spacing: Spacing = None) -> Tensor:
         return self.conv(x, spacing=spacing) + self.linear(x)
 
 
@@ -191,7 +230,7 @@ def _damped(layer: nn.Module) -> nn.Module:
 def _check_reached(irreps_in: Irreps, hidden: Irreps, irreps_out: Irreps, depth: int) -> None:
     """Follow which irreps can depend on the input, through convolutions and products."""
     reached = {ir for _, ir in irreps_in.regroup()}
-    harmonics = {ir for _, ir in Irreps.spherical_harmonics(2 * hidden.lmax)}
+    harmonics = {harmonic_irrep(l, ndim_of(hidden)) for l in range(2 * hidden.lmax + 1)}
     for stage in range(2 * depth + 1):
         factors = reached if stage % 2 else harmonics
         reached |= {c for a in reached for b in factors for c in a * b if c in hidden}

@@ -38,6 +38,7 @@ class Conditioning(nn.Module):
     torch.Size([3, 4])
     """
 
+    keywords = ("conditions", "batch")
     copy: Tensor
     scalars: Tensor
 

@@ -34,6 +34,8 @@ class Gate(nn.Module):
     torch.Size([7, 10])
     """
 
+    keywords = ()
+
     def __init__(self, irreps_out: Irreps | str, *, ndim: int | None = None) -> None:
         super().__init__()
         self.irreps_out = as_irreps(irreps_out, ndim)

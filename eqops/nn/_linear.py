@@ -39,6 +39,7 @@ class Linear(nn.Module):
     ValueError: No path leads from 2x0e+1x1o to the output 1e...
     """
 
+    keywords = ()
     entries: Tensor
     scalars: Tensor
 

@@ -39,6 +39,8 @@ class Quadratic(nn.Module):
     torch.Size([7, 9])
     """
 
+    keywords = ()
+
     def __init__(
         self,
         irreps_in: Irreps | str,

@@ -1,10 +1,9 @@
 """The repeating unit of a Fourier neural operator."""
 
-from typing import Any
-
 from torch import Tensor, nn
 
 from ..nn import Sequential
+from ._domain import Spacing
 
 
 class FourierBlock(nn.Module):
@@ -12,9 +11,9 @@ class FourierBlock(nn.Module):
 
     .. math:: h = x + K x, \qquad y = h + N(h)
 
-    The sums carry the modes that K cuts off. The block is exact under the group that both parts
-    share, and keeps the shape ``(batch, X, Y, Z, irreps.dim)``. A call passes ``spacing=``
-    to K and ``conditions=`` to N.
+    The sums carry the modes that K cuts off. The block is equivariant under the group that both
+    parts share, and keeps the shape ``(batch, *cells, irreps.dim)``. A call passes ``spacing=``
+    and ``conditions=`` to the parts that take them.
 
     Parameters
     ----------
@@ -32,6 +31,8 @@ class FourierBlock(nn.Module):
     torch.Size([1, 8, 8, 8, 14])
     """
 
+    maps = ("grid", "grid")
+
     def __init__(self, conv: nn.Module, pointwise: nn.Module) -> None:
         super().__init__()
         self.conv, self.pointwise = (
@@ -48,13 +49,22 @@ class FourierBlock(nn.Module):
                     f"{name} maps {part.irreps_in} to {part.irreps_out}, but its result is added "
                     f"to {self.irreps_in}. Give both parts those irreps in and out."
                 )
+        taken = {*self.conv.keywords, *self.pointwise.keywords}
+        self.keywords = tuple(name for name in ("conditions", "spacing") if name in taken)
 
     def forward(
-        self, x: Tensor, *, conditions: Tensor | None = None, spacing: float | None = None
+        self, x: Tensor, *, conditions: Tensor | None = None, spacing: Spacing = None
     ) -> Tensor:
-        x = x + self.conv(x, **_given(spacing=spacing))
-        return x + self.pointwise(x, **_given(conditions=conditions))
-
-
-def _given(**keywords: Any) -> dict[str, Any]:
-    return {name: value for name, value in keywords.items() if value is not None}
+        given = {"conditions": conditions, "spacing": spacing}
+        for name, value in given.items():
+            if value is not None and name not in self.keywords:
+                raise TypeError(f"No part of the block takes {name}=. Leave it out, or add one.")
+        for part in (self.conv, self.pointwise):
+            y = part(x, **{name: v for name, v in given.items() if name in part.keywords})
+            if y.shape != x.shape:
+                raise ValueError(
+                    f"A part of the block maps shape {tuple(x.shape)} to {tuple(y.shape)}, but its "
+                    "result is added to its input. Resample outside the block."
+                )
+            x = x + y
+        return x

@@ -20,7 +20,7 @@ class GaussianBlur(nn.Module):
 
     The field is zero outside the grid, so nothing wraps around, no padding is needed, and a
     larger box gives the same values. A Gaussian is a product over the axes, so this takes three
-    matrix products and no Fourier transform. Exact under the cube's 48 symmetries.
+    matrix products and no Fourier transform. Equivariant under the cube's 48 symmetries.
 
     Maps ``(batch, X, Y, Z, irreps.dim * len(widths))`` to the same shape.
 
@@ -38,6 +38,8 @@ class GaussianBlur(nn.Module):
     >>> GaussianBlur("0e", [1.0, 2.0])(x)[0, 6, 6, 6]
     tensor([0.0635, 0.0079])
     """
+
+    maps, keywords = ("grid", "grid"), ()
 
     def __init__(self, irreps: Irreps | str, widths: Sequence[float]) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Vector calculus on periodic fields, exact for every wave that the grid resolves."""
+"""Vector calculus on fields in a plane or in space, periodic or between walls."""
 
 import math
 
@@ -6,93 +6,174 @@ import torch
 from e3nn.o3 import Irrep, Irreps
 from torch import Tensor, nn
 
-from .._checks import check_width
-from ..groups import irreps_to_tensor, tensor_to_irreps
-from ._modes import at_least_single, cell_size, check_field, check_positive, frequencies
+from ..groups import as_irreps, harmonic_irrep, irreps_to_tensor, ndim_of, tensor_to_irreps
+from ..groups._products import precise_product
+from ._differences import differentiate
+from ._domain import (
+    IMAGE_SIGN,
+    Boundary,
+    Spacing,
+    at_least_single,
+    boundaries,
+    cell_sizes,
+    check_field,
+    with_image,
+)
+from ._modes import frequencies
 
-_AXES = (-3, -2, -1)
+Part = tuple[Irreps, Tensor]  # what a part of the input gives, and its table (output, input, axis)
 
 
 class _Multiplier(nn.Module):
     """A fixed function of the wavevector, applied between two real FFTs."""
 
-    def __init__(self, irreps_in: Irreps, irreps_out: Irreps, spacing: float | None) -> None:
+    maps, keywords = ("grid", "grid"), ("spacing",)
+    _default = "0e"
+
+    def __init__(
+        self,
+        irreps: Irreps | str | None = None,
+        *,
+        spacing: Spacing = None,
+        boundary: Boundary = "periodic",
+        ndim: int | None = None,
+    ) -> None:
         super().__init__()
-        check_positive(spacing, "spacing")
-        self.irreps_in, self.irreps_out, self.spacing = irreps_in, irreps_out, spacing
+        irreps = self._default if irreps is None else irreps
+        self.ndim = ndim_of(irreps, ndim=ndim)
+        self.irreps_in = self.irreps_out = as_irreps(irreps, self.ndim)
+        self.spacing, self.boundary = spacing, boundaries(boundary, self.ndim)
+        cell_sizes((1,) * self.ndim, spacing)
+        self._set_up()
 
-    def forward(self, x: Tensor, *, spacing: float | None = None) -> Tensor:
-        """Apply to a field whose cells have the side ``spacing``, by default the layer's own."""
-        check_field(x, 3)
-        check_width(x, self.irreps_in, "The field")
-        shape, wide = tuple(x.shape[1:4]), at_least_single(x)
-        step = 2 * math.pi / cell_size(shape, self.spacing if spacing is None else spacing)
-        cycles = [frequencies(n, x.device) for n in shape]
-        cycles[2] = cycles[2][: shape[2] // 2 + 1]
-        even = [f.to(wide.dtype) * (step / n) for f, n in zip(cycles, shape, strict=True)]
-        # A Nyquist component has no sign, so its odd powers vanish.
-        odd = [k * (2 * f != -n) for k, f, n in zip(even, cycles, shape, strict=True)]
-        squared = even[0][:, None, None] ** 2 + even[1][:, None] ** 2 + even[2] ** 2
-        k = torch.stack(torch.meshgrid(*odd, indexing="ij"))
-        spectrum = self._multiply(torch.fft.rfftn(wide.movedim(-1, 1), dim=_AXES), k, squared)
-        return torch.fft.irfftn(spectrum, shape, _AXES).movedim(1, -1).contiguous().to(x.dtype)
-
-    def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:
-        """Act on ``(batch, channels, *modes)``, given ``(3, *modes)`` angular wavevectors."""
-        raise NotImplementedError
+    def forward(self, x: Tensor, *, spacing: Spacing = None) -> Tensor:
+        """Apply to a field whose cells have the sides ``spacing``, by default the layer's own."""
+        check_field(x, self.ndim, self.irreps_in)
+        steps = cell_sizes(tuple(x.shape[1:-1]), self.spacing if spacing is None else spacing)
+        return self._apply_to(at_least_single(x), steps).contiguous().to(x.dtype)
 
     def extra_repr(self) -> str:
         return f"{self.irreps_in} -> {self.irreps_out}"
 
-
-class _FirstDerivative(_Multiplier):
-    """Each part of the input has a table (output, input, axis) of its partial derivatives."""
-
-    def __init__(
-        self, irreps: Irreps, parts: list[tuple[Irreps, Tensor]], spacing: float | None
-    ) -> None:
-        super().__init__(irreps, sum((out for out, _ in parts), Irreps("")).simplify(), spacing)
-        # Not a buffer: with no weights to follow, the precision is that of each input.
-        self._table = torch.stack(
-            [torch.block_diag(*[table[..., axis] for _, table in parts]) for axis in range(3)], -1
-        ).flatten(1)
+    def _set_up(self) -> None:
+        """Check the irreps and the boundary, and set ``irreps_out``."""
 
     def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:
-        partials = (spectrum[:, :, None] * (1j * k)).flatten(1, 2)
-        return (self._table.to(partials) @ partials.flatten(2)).unflatten(2, squared.shape)
+        """Act on ``(batch, channels, *modes)``, given ``(ndim, *modes)`` angular wavevectors."""
+        raise NotImplementedError
+
+    def _across_walls(self, x: Tensor, axis: int, step: float) -> Tensor:
+        """The terms that differentiate along an axis with a ``"wall"``."""
+        raise NotImplementedError
+
+    def _apply_to(self, x: Tensor, steps: tuple[float, ...]) -> Tensor:
+        walls = [axis for axis, side in enumerate(self.boundary) if side == "wall"]
+        terms = [self._across_walls(x, axis, steps[axis]) for axis in walls]
+        if len(walls) < self.ndim:
+            period = x
+            for dim, side in enumerate(self.boundary, 1):
+                period = with_image(period, dim, IMAGE_SIGN.get(side, 0))
+            flat = tuple(math.inf if axis in walls else h for axis, h in enumerate(steps))
+            terms.append(self._on_period(period, flat, x.shape))
+        return sum(terms[1:], terms[0])
+
+    def _on_period(self, x: Tensor, steps: tuple[float, ...], crop: torch.Size) -> Tensor:
+        shape, dims = tuple(x.shape[1:-1]), tuple(range(-self.ndim, 0))
+        cycles = [frequencies(n, x.device) for n in shape]
+        cycles[-1] = cycles[-1][: shape[-1] // 2 + 1]
+        axes = list(zip(cycles, shape, steps, strict=True))
+        even = [f.to(x.dtype) * (2 * math.pi / (n * h)) for f, n, h in axes]
+        # A Nyquist component has no sign, so its odd powers vanish.
+        odd = [k * (2 * f != -n) for k, (f, n, _) in zip(even, axes, strict=True)]
+        squares = torch.meshgrid(*[k**2 for k in even], indexing="ij")
+        k = torch.stack(torch.meshgrid(*odd, indexing="ij"))
+        spectrum = torch.fft.rfftn(x.movedim(-1, 1), dim=dims)
+        spectrum = self._multiply(spectrum, k, sum(squares[1:], squares[0]))
+        y = torch.fft.irfftn(spectrum, shape, dims).movedim(1, -1)
+        return y[tuple(slice(n) for n in crop[:-1])]
+
+    def _copies(self, allowed: str, remedy: str = "Slice those out") -> list[Irrep]:
+        """Each irrep of the input, which must be among the ``allowed`` ones."""
+        copies = [irrep for count, irrep in self.irreps_in for _ in range(count)]
+        if not copies or any(irrep not in Irreps(allowed) for irrep in copies):
+            raise ValueError(
+                f"{type(self).__name__} does not apply to the irreps '{self.irreps_in}': in "
+                f"{self.ndim}D each must be one of {allowed.replace(' +', ',')}. {remedy}, or use "
+                "a SteerableSpectralConv."
+            )
+        return copies
+
+
+class _FirstDerivative(_Multiplier):
+    """Each part of the input has a table of its partial derivatives."""
+
+    def _parts(self) -> list[Part]:
+        raise NotImplementedError
+
+    def _set_up(self) -> None:
+        with torch.device("cpu"):
+            outputs, tables = zip(*self._parts(), strict=True)
+        self.irreps_out = as_irreps(sum(outputs, Irreps("")), self.ndim).simplify()
+        # Not a buffer: with no weights to follow, the precision is that of each input.
+        blocks = [[table[..., axis] for table in tables] for axis in range(self.ndim)]
+        self._table = torch.stack([torch.block_diag(*each) for each in blocks], -1)
+
+    def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:
+        partials = (spectrum[:, :, None] * (1j * k)).flatten(1, 2).flatten(2)
+        table = self._table.flatten(1).to(partials)
+        return precise_product(table, partials).unflatten(2, squared.shape)
+
+    def _across_walls(self, x: Tensor, axis: int, step: float) -> Tensor:
+        return precise_product(differentiate(x, axis + 1, step, 1), self._table[..., axis].T.to(x))
 
 
 class Gradient(_FirstDerivative):
-    r"""The gradient of each scalar or vector of a periodic field.
+    r"""The gradient of each scalar or vector of a field.
 
     A scalar gives :math:`\partial_j f` as ``1o``. A vector gives :math:`\partial_j v_i` as
-    ``0e + 1e + 2e``, which ``irreps_to_tensor`` turns into the matrix with row i and column j.
+    ``0e + 1e + 2e``, which ``irreps_to_tensor`` converts to the matrix with row i and column j.
 
-    Like the other fixed operators, it is exact under Oh and whole-cell shifts, maps
-    ``(batch, X, Y, Z, irreps_in.dim)`` to ``(batch, X, Y, Z, irreps_out.dim)``, and takes the
-    longest side as 1 unless it is built or called with the ``spacing`` of the cells.
+    Like the other fixed operators, it is equivariant under the symmetries of the box and maps
+    ``(batch, *cells, irreps_in.dim)`` to ``(batch, *cells, irreps_out.dim)``.
+
+    Parameters
+    ----------
+    irreps : Irreps or str
+        The input; ``0e`` by default.
+    spacing : float or sequence of float, optional
+        The sides of a cell, which a call can override. By default the box's longest side is 1.
+    boundary : {"periodic", "wall", "dirichlet", "neumann"}, or one for each axis
+        Walls lie half a cell beyond the outer values. ``"wall"`` assumes no condition there, and
+        takes sixth-order finite differences. With ``"dirichlet"`` each component of the input is
+        a sine series, and with ``"neumann"`` a cosine series.
+    ndim : int, optional
+        2 for fields in a plane, where ``1o`` has two components.
 
     Examples
     --------
     >>> wave = torch.sin(torch.arange(8) * torch.pi / 4).view(1, 8, 1, 1, 1)
     >>> Gradient(spacing=torch.pi / 4)(wave)[0, 0, 0, 0].abs()
     tensor([1.0000, 0.0000, 0.0000])
-    >>> Gradient("1o").irreps_out
-    1x0e+1x1e+1x2e
+    >>> Gradient("1o").irreps_out, Gradient("1o", ndim=2).irreps_out
+    (1x0e+1x1e+1x2e, 1x0e+1x0o+1x2e)
     """
 
-    def __init__(self, irreps: Irreps | str = "0e", *, spacing: float | None = None) -> None:
-        eye = torch.eye(9, dtype=torch.float64)
-        tables = eye[:3, None, :3], tensor_to_irreps(eye.view(3, 3, 3, 3)).movedim(-1, 0)
-        copies = _copies(irreps, self, (0, 1))
-        parts = [(Irreps(list(ir * Irrep("1o"))), tables[ir.l]) for ir in copies]
-        super().__init__(Irreps(irreps), parts, spacing)
+    def _parts(self) -> list[Part]:
+        n = self.ndim
+        eye = torch.eye(n * n, dtype=torch.float64)
+        tables = eye[:n, None, :n], tensor_to_irreps(eye.view(n, n, n, n)).movedim(-1, 0)
+        if n == 2:
+            copies = self._copies("0e + 1o", "For 0o, Curl gives the rotated gradient")
+        else:
+            copies = self._copies("0e + 0o + 1o + 1e")
+        return [(Irreps(list(ir * harmonic_irrep(1, n))), tables[ir.l]) for ir in copies]
 
 
 class Divergence(_FirstDerivative):
     r"""The divergence :math:`\partial_j v_j` of vectors, or :math:`\partial_j T_{ij}` of a tensor.
 
-    A tensor is ``0e + 2e`` or ``0e + 1e + 2e``. Shapes and symmetry are as for :class:`Gradient`.
+    A tensor is ``0e + 2e`` or ``0e + 1e + 2e``; the default is ``1o``. The other parameters are as
+    for :class:`Gradient`.
 
     Examples
     --------
@@ -100,39 +181,44 @@ class Divergence(_FirstDerivative):
     (1x0e, 1x1o)
     """
 
-    def __init__(self, irreps: Irreps | str = "1o", *, spacing: float | None = None) -> None:
-        irreps = Irreps(irreps)
-        if irreps in (Irreps("0e + 2e"), Irreps("0e + 1e + 2e")):
-            table = irreps_to_tensor(torch.eye(irreps.dim, dtype=torch.float64)).transpose(0, 1)
-            parts = [(Irreps("1o"), table)]
-        else:
-            table = torch.eye(3, dtype=torch.float64)[None]
-            parts = [(Irreps(Irrep(0, -ir.p)), table) for ir in _copies(irreps, self, (1,))]
-        super().__init__(irreps, parts, spacing)
+    _default = "1o"
+
+    def _parts(self) -> list[Part]:
+        if self.irreps_in in [as_irreps(t, self.ndim) for t in ("0e + 2e", "0e + 1e + 2e")]:
+            eye = torch.eye(self.irreps_in.dim, dtype=torch.float64)
+            return [(Irreps("1o"), irreps_to_tensor(eye, ndim=self.ndim).transpose(0, 1))]
+        table = torch.eye(self.ndim, dtype=torch.float64)[None]
+        return [(Irreps(Irrep(0, -ir.p)), table) for ir in self._copies("1o + 1e")]
 
 
 class Curl(_FirstDerivative):
     r"""The curl :math:`\nabla \times v` of each vector, which has the opposite parity.
 
-    Shapes and symmetry are as for :class:`Gradient`.
+    In a plane, a velocity ``1o`` gives its vorticity ``0o``, and a stream function ``0o`` gives
+    the velocity :math:`(\partial_y \psi, -\partial_x \psi)`. The default is ``1o``. The other
+    parameters are as for :class:`Gradient`.
 
     Examples
     --------
-    >>> Curl().irreps_out, Curl("2x1e").irreps_out
-    (1x1e, 2x1o)
+    >>> Curl().irreps_out, Curl("2x1e").irreps_out, Curl(ndim=2).irreps_out
+    (1x1e, 2x1o, 1x0o)
     """
 
-    def __init__(self, irreps: Irreps | str = "1o", *, spacing: float | None = None) -> None:
+    _default = "1o"
+
+    def _parts(self) -> list[Part]:
         eye = torch.eye(3, dtype=torch.float64)
         table = torch.linalg.cross(eye[None], eye[:, None]).movedim(-1, 0)
-        parts = [(Irreps(Irrep(1, -ir.p)), table) for ir in _copies(irreps, self, (1,))]
-        super().__init__(Irreps(irreps), parts, spacing)
+        if self.ndim == 3:
+            return [(Irreps(Irrep(1, -ir.p)), table) for ir in self._copies("1o + 1e")]
+        parts = (Irreps("1o"), table[:2, 2:, :2]), (Irreps("0o"), table[2:, :2, :2])
+        return [parts[ir.l] for ir in self._copies("1o + 0o")]
 
 
 class Laplacian(_Multiplier):
     r"""The Laplacian :math:`\nabla^2` of each component of a field of any irreps.
 
-    Shapes and symmetry are as for :class:`Gradient`.
+    The parameters are as for :class:`Gradient`.
 
     Examples
     --------
@@ -141,17 +227,19 @@ class Laplacian(_Multiplier):
     -4.0
     """
 
-    def __init__(self, irreps: Irreps | str = "0e", *, spacing: float | None = None) -> None:
-        super().__init__(Irreps(irreps), Irreps(irreps), spacing)
-
     def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:
         return spectrum * -squared
 
+    def _across_walls(self, x: Tensor, axis: int, step: float) -> Tensor:
+        return differentiate(x, axis + 1, step, 2)
+
 
 class InverseLaplacian(Laplacian):
-    r"""The solution of :math:`\nabla^2 u = f - \bar f` with zero mean, for each component.
+    r"""The solution u of :math:`\nabla^2 u = f`, for each component.
 
-    Shapes and symmetry are as for :class:`Gradient`.
+    u is zero on ``"dirichlet"`` walls, and has no normal derivative on ``"neumann"`` ones. Without
+    a Dirichlet wall the mean of f is removed, and u has none. The other parameters are as for
+    :class:`Gradient`.
 
     Examples
     --------
@@ -160,16 +248,24 @@ class InverseLaplacian(Laplacian):
     True
     """
 
+    def _set_up(self) -> None:
+        if "wall" in self.boundary:
+            raise ValueError(
+                "boundary='wall' states no condition, but Poisson's equation needs one. Pass "
+                "'dirichlet' for a solution that is zero there, or 'neumann' for no flux."
+            )
+
     def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:
         return spectrum * -_reciprocal(squared)
 
 
 class LerayProjection(_Multiplier):
-    r"""The part of each vector field that has no :class:`Divergence`.
+    r"""The part of each vector field that has no divergence, and no flow through a ``"wall"``.
 
     .. math:: \hat v \mapsto \hat v - k\, (k \cdot \hat v) / |k|^2
 
-    The mean is kept. Shapes and symmetry are as for :class:`Gradient`.
+    The mean along periodic axes is kept. The default is ``1o``. The other parameters are as for
+    :class:`Gradient`.
 
     Examples
     --------
@@ -178,25 +274,29 @@ class LerayProjection(_Multiplier):
     True
     """
 
-    def __init__(self, irreps: Irreps | str = "1o", *, spacing: float | None = None) -> None:
-        _copies(irreps, self, (1,))
-        super().__init__(Irreps(irreps), Irreps(irreps), spacing)
+    _default = "1o"
+
+    def _set_up(self) -> None:
+        self._copies("1o + 1e")
+        if not set(self.boundary) <= {"periodic", "wall"}:
+            raise ValueError(
+                f"boundary={self.boundary} sets every component, but a projection can only stop "
+                "the flow through a wall. Pass 'wall' or 'periodic' for each axis."
+            )
+
+    def _apply_to(self, x: Tensor, steps: tuple[float, ...]) -> Tensor:
+        period, component = x, torch.arange(x.shape[-1], device=x.device) % self.ndim
+        for axis, side in enumerate(self.boundary):
+            if side == "wall":  # the normal component is odd, and the others are even
+                image = period.flip(axis + 1) * (1 - 2 * (component == axis))
+                period = torch.cat([period, image], axis + 1)
+        return self._on_period(period, steps, x.shape)
 
     def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:
-        v = spectrum.unflatten(1, (-1, 3))
+        v = spectrum.unflatten(1, (-1, self.ndim))
         along = (v * k).sum(2, keepdim=True) * _reciprocal(k.square().sum(0))
         return (v - along * k).flatten(1, 2)
 
 
 def _reciprocal(x: Tensor) -> Tensor:
     return torch.where(x > 0, 1 / x, 0)
-
-
-def _copies(irreps: Irreps | str, layer: nn.Module, degrees: tuple[int, ...]) -> list[Irrep]:
-    copies = [irrep for count, irrep in Irreps(irreps) for _ in range(count)]
-    if not copies or any(irrep.l not in degrees for irrep in copies):
-        raise ValueError(
-            f"{type(layer).__name__} does not apply to the irreps '{irreps}': each must have a "
-            f"degree in {degrees}. Slice those out, or use a SteerableSpectralConv."
-        )
-    return copies

@@ -2,17 +2,27 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import torch
 from e3nn.o3 import Irrep, Irreps
 from torch import Tensor, nn
 
-from .._checks import check_width
-from ..groups import join_irreps
-from ._hartley import analyse, synthesise
+from ..groups import join_irreps, ndim_of
+from ._domain import (
+    Boundary,
+    Spacing,
+    boundaries,
+    cell_sizes,
+    check_field,
+    check_positive,
+    per_axis,
+    planar_form,
+)
+from ._hartley import analyse, slots, synthesise
 from ._mixing import mix
-from ._modes import cell_size, check_field, check_positive, check_resolved
+from ._modes import check_resolved
 from ._orbits import OrbitPartition
 from ._plan import Design, Plan, make_plan
 from ._profiles import Profile
@@ -32,6 +42,8 @@ class Path(NamedTuple):
 class SpectralConv(nn.Module):
     """Transform, sort the modes by orbit, mix channels, sort back and transform back."""
 
+    maps, keywords = ("grid", "grid"), ("spacing",)
+
     def __init__(
         self,
         irreps_in: Irreps | str,
@@ -40,14 +52,16 @@ class SpectralConv(nn.Module):
         modes: float | None,
         radial: OrbitPartition | Profile,
         groups: Groups,
-        spacing: float | None,
-        padding: float,
+        spacing: Spacing,
+        padding: float | Sequence[float],
+        boundary: Boundary,
         ndim: int,
     ) -> None:
         super().__init__()
         check_positive(modes, "modes")
-        check_positive(spacing, "spacing")
-        check_positive(padding or None, "padding")
+        cell_sizes((1,) * ndim, spacing)
+        self.boundary = boundaries(boundary, ndim)
+        gaps = _gaps(padding, self.boundary)
         if isinstance(radial, OrbitPartition):
             _check_partition(radial, ndim)
             modes, size = modes or radial.modes, radial.count
@@ -60,17 +74,24 @@ class SpectralConv(nn.Module):
             )
         self.irreps_in, self.irreps_out = Irreps(irreps_in), Irreps(irreps_out)
         self.groups, self.spacing, self.ndim = groups, spacing, ndim
-        self.paths = self._find_paths()
+        self._path_count = len(paths := self._find_paths())
+        self.paths = paths * (2 if "wall" in self.boundary else 1)
         self.weights = nn.ParameterList(self._random_weight(path, size) for path in self.paths)
         # Groups of one channel are multiplied elementwise, so the plan need not tell them apart.
         self._groups = 1 if all(w.shape[2:] == (1, 1) for w in self.weights) else int(groups)
         names = tuple(
             (str(self.irreps_in[i].ir), l, str(self.irreps_out[o].ir)) for i, l, o in self.paths
         )
-        self._design = Design(names, radial, modes, padding, self._groups)
-        self._description = repr(self._design)
-        self._widths = [block.dim for block in self.irreps_in]  # the compiler cannot read Irreps
-        self._dims = [block.ir.dim for block in self.irreps_in]
+        components = ndim_of(self.irreps_in)
+        self._design = Design(names, radial, modes, gaps, self._groups, self.boundary, components)
+        self._description = repr((self._design, getattr(radial, "elements", ())))
+        # The compiler cannot read Irreps, so their layouts are listed here, by width.
+        forms = planar_form(self.irreps_in, ndim), self.irreps_in
+        self._layouts = {
+            form.dim: ([block.dim for block in form], [ir.dim for _, ir in form], ndim_of(form))
+            for form in forms
+        }
+        self._forms = {form.dim: form for form in forms}
 
     @property
     def modes(self) -> float | None:
@@ -87,62 +108,78 @@ class SpectralConv(nn.Module):
         raise NotImplementedError
 
     def forward(
-        self, x: Tensor, *, spacing: float | None = None, cells: Sequence[Tensor] | None = None
+        self, x: Tensor, *, spacing: Spacing = None, cells: Sequence[Tensor] | None = None
     ) -> Tensor:
-        """Convolve a field whose cells have the side ``spacing``, by default the layer's own.
+        """Convolve a field whose cells have the sides ``spacing``, by default the layer's own.
 
         ``cells`` holds a tensor of indices for each axis. Only that part of the result is computed.
         """
-        check_field(x, self.ndim)
-        check_width(x, self.irreps_in, "The field")
+        self._check(x, cells)
+        shape = tuple(_fixed(n) for n in x.shape[1:-1])
+        widths, dims, components = self._layouts[_fixed(x.shape[-1])]
+        spacing = self.spacing if spacing is None else spacing
+        spacing = (
+            tuple(map(_fixed, spacing)) if isinstance(spacing, list | tuple) else _fixed(spacing)
+        )
+        plan = self._plan(self._description, shape, spacing, components, x.dtype, x.device)
+        # No step's result outlives the next, since fresh pages cost more than the arithmetic.
+        return synthesise(self._multiply(x, plan, widths, dims), plan.axes, cells)
+
+    def extra_repr(self) -> str:
+        return f"{self.irreps_in} -> {self.irreps_out}, modes={self.modes}, groups={self.groups}"
+
+    def _check(self, x: Tensor, cells: Sequence[Tensor] | None) -> None:
+        irreps = None if torch.compiler.is_compiling() else self._forms.get(x.shape[-1])
+        check_field(x, self.ndim, self.irreps_in if irreps is None else irreps)
         if cells is not None and len(cells) != self.ndim:
             raise ValueError(
                 f"cells has {len(cells)} entries. Pass one for each of {self.ndim} axes."
             )
-        shape = tuple(_fixed(n) for n in x.shape[1:-1])
-        spacing = _fixed(self.spacing if spacing is None else spacing)
-        plan = self._plan(self._description, shape, spacing, x.dtype, x.device)
-
-        # Each block becomes rows (mode, group, component) of columns (batch, copy).
-        spectrum = analyse(x, plan.axes)
-        blocks = spectrum.split(self._widths, 2) if len(self._widths) > 1 else [spectrum]
-        rows = {}
-        for i in sorted({path.source for path in self.paths}):
-            block = blocks[i].unflatten(2, (self._groups, -1, self._dims[i]))
-            rows[i] = block.permute(1, 2, 4, 0, 3).contiguous().flatten(0, 2)
-        outputs = []
-        for target in sorted({path.target for path in self.paths}):
-            y = self._reach(target, rows, plan)
-            y = y.unflatten(0, (spectrum.shape[1], self._groups, -1))
-            outputs.append(y.permute(3, 0, 1, 4, 2).flatten(2, 3))
-        return synthesise(join_irreps(outputs), plan.axes, cells)
-
-    def extra_repr(self) -> str:
-        return f"{self.irreps_in} -> {self.irreps_out}, modes={self.modes}, groups={self.groups}"
 
     @torch.compiler.assume_constant_result
     def _plan(
         self,
         description: str,  # the compiler checks only arguments before it reuses a graph
         shape: tuple[int, ...],
-        spacing: float | None,
+        spacing: Spacing,
+        components: int,
         dtype: torch.dtype,
         device: torch.device,
     ) -> Plan:
-        spacing = cell_size(shape, spacing)
-        check_resolved(shape, spacing, self.modes)
-        return make_plan(self._design, shape, spacing, dtype, device)
+        steps = cell_sizes(shape, spacing)
+        check_resolved(shape, steps, self.modes)
+        return make_plan(replace(self._design, components=components), shape, steps, dtype, device)
 
-    def _reach(self, target: int, rows: dict[int, Tensor], plan: Plan) -> Tensor:
-        """Sum the paths into one block of the output."""
-        inputs, weights, tables = [], [], []
-        for path, name, weight in zip(self.paths, self._design.paths, self.weights, strict=True):
-            if path.target == target:
-                inputs.append(multiply(plan.gathers[name], rows[path.source]))
-                weights.append(weight.to(inputs[0].dtype))
-                tables.append(plan.tables[path.l])
-                scatter = plan.scatters[name[2]]
-        return multiply(scatter, mix(inputs, weights, tables, plan.buckets), transpose=True)
+    def _multiply(self, x: Tensor, plan: Plan, widths: list[int], dims: list[int]) -> Tensor:
+        """The spectrum of the output."""
+        rows = [self._rows(analyse(x, axes), widths, dims) for axes in plan.readings]
+        modes = math.prod([slots(axis) for axis in plan.axes])
+        targets, outputs = sorted({path.target for path in self.paths}), []
+        for target in targets:
+            inputs, weights, tables = [], [], []
+            for n, (path, name) in enumerate(zip(self.paths, self._design.paths, strict=True)):
+                if path.target == target:
+                    reading = n // self._path_count
+                    inputs.append(multiply(plan.gathers[name], rows[reading][path.source]))
+                    weights.append(self.weights[n].to(inputs[0].dtype))
+                    tables.append(plan.tables[path.l])
+                    scatter = plan.scatters[name[2]]
+            if target == targets[-1]:
+                del rows
+            y = mix(inputs, weights, tables, plan.buckets)
+            del inputs
+            y = multiply(scatter, y, transpose=True).unflatten(0, (modes, self._groups, -1))
+            outputs.append(y.permute(3, 0, 1, 4, 2).flatten(2, 3))
+        return join_irreps(outputs)
+
+    def _rows(self, spectrum: Tensor, widths: list[int], dims: list[int]) -> dict[int, Tensor]:
+        """Each block that is used, as rows (mode, group, component) of columns (batch, copy)."""
+        blocks = spectrum.split(widths, 2) if len(widths) > 1 else [spectrum]
+        rows = {}
+        for i in sorted({path.source for path in self.paths}):
+            block = blocks[i].unflatten(2, (self._groups, -1, dims[i]))
+            rows[i] = block.permute(1, 2, 4, 0, 3).contiguous().flatten(0, 2)
+        return rows
 
     def _find_paths(self) -> list[Path]:
         depthwise = self.groups == "depthwise"
@@ -180,6 +217,20 @@ def _fixed(number: Any) -> Any:
     if number is None or not torch.compiler.is_compiling():
         return number
     return torch.fx.experimental.symbolic_shapes.guard_scalar(number)
+
+
+def _gaps(padding: float | Sequence[float], boundary: tuple[str, ...]) -> tuple[float, ...]:
+    """The padding of each axis. One number serves those that are periodic."""
+    gaps = per_axis(padding, len(boundary), "padding")
+    for gap in gaps:
+        check_positive(gap or None, "padding")
+    idle = [gap and side != "periodic" for gap, side in zip(gaps, boundary, strict=True)]
+    if all(idle) or (any(idle) and isinstance(padding, Sequence)):
+        raise ValueError(
+            f"padding={padding} separates periodic images, but with boundary={boundary} an axis "
+            "has walls instead. Pad only the periodic axes."
+        )
+    return gaps
 
 
 def _check_groups(groups: Groups, irreps: Irreps) -> None:

@@ -13,18 +13,22 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ._axis import MOST_MATRIX_MODES, along_axis
-from ._modes import at_least_single
+from ._domain import at_least_single, with_image
 
 _MANY_CHANNELS = 32
 
 
 class Axis(NamedTuple):
-    """The transform of ``size`` cells, padded with zeros to ``period``, onto the ``kept`` modes."""
+    """The transform of ``size`` cells, padded with zeros to ``period``, onto the ``kept`` modes.
+
+    Between walls, ``image`` times the mirror image of the cells follows them instead of zeros.
+    """
 
     size: int
     period: int
     kept: Tensor
     matrix: Tensor | None
+    image: int
 
 
 def slots(axis: Axis) -> int:
@@ -32,15 +36,18 @@ def slots(axis: Axis) -> int:
     return len(axis.kept) if axis.matrix is None else axis.matrix.shape[0]
 
 
-def hartley_axis(size: int, period: int, frequencies: Tensor, inner: bool) -> Axis:
+def hartley_axis(size: int, period: int, frequencies: Tensor, inner: bool, image: int = 0) -> Axis:
     """Prepare the transform of one axis, in float64. Every axis but the first is ``inner``."""
     if len(frequencies) > MOST_MATRIX_MODES:
-        return Axis(size, period, frequencies % period, None)
-    angle = (frequencies[:, None] * torch.arange(size) % period).double() * (2 * math.pi / period)
+        return Axis(size, period, frequencies % period, None, image)
+    cells = torch.arange(period if image else size)
+    angle = (frequencies[:, None] * cells % period).double() * (2 * math.pi / period)
     # Lines a power of two apart evict each other from the cache, which halves the speed.
     spare = int(inner and len(frequencies) % 16 == 0)
     matrix = pad((angle.cos() + angle.sin()) / period**0.5, (0, 0, 0, spare))
-    return Axis(size, period, frequencies % period, matrix)
+    if image:
+        matrix = matrix[:, :size] + image * matrix[:, size:].flip(1)
+    return Axis(size, period, frequencies % period, matrix, image)
 
 
 def analyse(x: Tensor, axes: list[Axis]) -> Tensor:
@@ -48,7 +55,9 @@ def analyse(x: Tensor, axes: list[Axis]) -> Tensor:
     for dim in reversed(_synthesis_order(x, axes)):
         axis = axes[dim - 1]
         if axis.matrix is None:
-            x = _by_fft(x, dim, axis.period).index_select(dim, axis.kept)
+            x = _by_fft(with_image(x, dim, axis.image), dim, axis.period).index_select(
+                dim, axis.kept
+            )
         else:
             x = along_axis(x, dim, axis.matrix)
     return x.flatten(1, -2)

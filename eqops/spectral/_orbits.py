@@ -1,23 +1,16 @@
 """Partitions of the Fourier modes into sets that share a weight."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
 
-from ._modes import (
-    below,
-    cell_size,
-    check_positive,
-    check_resolved,
-    frequencies,
-    grid_shape,
-    snap,
-    wavenumbers,
-    wavevectors,
-)
+from ..groups import FiniteGroup, finite_group
+from ._domain import Spacing, cell_sizes, check_positive, grid_shape
+from ._modes import below, check_count, check_resolved, frequencies, snap, wavenumbers, wavevectors
 
 Kind = Literal["shells", "rounded", "Oh", "O", "none"]
 
@@ -45,10 +38,11 @@ class OrbitPartition:
     """
 
     shape: tuple[int, ...]
-    kind: Kind
+    kind: str
     modes: float | None
     bin_width: float
-    spacing: float
+    spacing: tuple[float, ...]
+    elements: tuple = field(default=(), repr=False)  # of a group that is not a Kind
     count: int = field(init=False)
     index: Tensor = field(init=False, compare=False, repr=False)
     sizes: Tensor = field(init=False, compare=False, repr=False)
@@ -73,14 +67,18 @@ class OrbitPartition:
     @property
     def mirrored(self) -> bool:
         """Whether reversing an axis leaves every mode in its orbit."""
-        return self.kind not in ("O", "none")
+        if not self.elements:
+            return self.kind not in ("O", "none")
+        axes = range(len(self.shape))
+        mirrors = ([[(i == j) * (1 - 2 * (i == a)) for j in axes] for i in axes] for a in axes)
+        return all(tuple(map(tuple, mirror)) in self.elements for mirror in mirrors)
 
-    def locate(self, k: Tensor, spacing: float) -> Tensor:
-        """The orbit of each wavevector ``(M, ndim)`` of a grid with cells of side ``spacing``.
+    def locate(self, k: Tensor, spacing: Spacing) -> Tensor:
+        """The orbit of each wavevector ``(M, ndim)`` of a grid with this ``spacing``.
 
         A wavenumber between two shells, as another box has, goes to the nearer.
         """
-        label = self._label(k, spacing)
+        label = self._label(k, cell_sizes(self.shape, spacing))
         if self.kind in ("shells", "rounded"):
             known, wanted = self._labels[:, 0], label[:, 0].contiguous()
             orbit = torch.bucketize(wanted, (known[1:] + known[:-1]) / 2)
@@ -97,14 +95,14 @@ class OrbitPartition:
             raise ValueError(
                 f"The grid has the wavevector {k[~found][0].tolist()}, which has no weight: the "
                 f"{self.kind!r} orbits were made for the grid {self.shape} with spacing "
-                f"{self.spacing:g}. Use that grid, lower modes=, or use a SplineProfile."
+                f"{self.spacing}. Use that grid, lower modes=, or use a SplineProfile."
             )
         return orbit
 
-    def _label(self, k: Tensor, spacing: float) -> Tensor:
+    def _label(self, k: Tensor, spacing: tuple[float, ...]) -> Tensor:
         """A row of numbers for each wavevector, equal exactly within an orbit."""
         # On a cube these are whole numbers, which snapping restores exactly.
-        length = max(self.shape) * self.spacing
+        length = max(n * h for n, h in zip(self.shape, self.spacing, strict=True))
         radius = snap((wavenumbers(k) * length) ** 2).sqrt()[:, None] / length
         if self.kind == "shells":
             return radius
@@ -113,10 +111,12 @@ class OrbitPartition:
         k = snap(k * length) / length
         if self.kind == "none":
             return torch.cat([radius, k], 1)
+        signed = k.abs() < 0.5 / k.new_tensor(spacing) * (1 - 1e-9)  # Nyquist is its own image
+        if self.elements:
+            return torch.cat([radius, _last_image(k, signed, k.new_tensor(self.elements))], 1)
         columns = [radius, k.abs().sort(-1).values]
         if self.kind == "O":
-            # Only a mirror changes this sign. A Nyquist component is its own mirror image.
-            signs = k.sign() * below(k.abs(), 0.5 / spacing)
+            signs = k.sign() * signed  # only a reflection changes the product of these
             i, j = torch.triu_indices(k.shape[1], k.shape[1], 1)
             order = (k[:, i].abs() - k[:, j].abs()).sign()
             columns.append(torch.cat([signs, order], 1).prod(1, keepdim=True))
@@ -125,11 +125,11 @@ class OrbitPartition:
 
 def orbit_partition(
     shape: int | Sequence[int],
-    kind: Kind = "shells",
+    kind: Kind | Any = "shells",
     *,
     modes: float | None = None,
     bin_width: float = 1.0,
-    spacing: float | None = None,
+    spacing: Spacing = None,
 ) -> OrbitPartition:
     """Group the Fourier modes of a grid into orbits, numbered by rising wavenumber.
 
@@ -137,28 +137,77 @@ def orbit_partition(
     ----------
     shape : int or sequence of int
         The side of a cube, or the sides of a grid with one, two or three axes.
-    kind : {"shells", "rounded", "Oh", "O", "none"}
+    kind : {"shells", "rounded", "Oh", "O", "none"}, or a finite group
         Modes share an orbit when they have the same ``|k|``; the same
         ``round(|k| / bin_width)``; when one of the cube's 48 symmetries or 24 rotations maps
-        one to the other; or never.
+        one to the other; or never. Any other group that maps the grid's axes onto each other
+        works too, by name, such as ``"D4"``, or by generators; see
+        :func:`~eqops.groups.finite_group`.
     modes : float, optional
         Keep only ``|k| < modes``, in cycles per unit length.
-    spacing : float, optional
-        The side of a cell. By default the longest side of the box is 1.
+    spacing : float or sequence of float, optional
+        The sides of a cell. By default the longest side of the box is 1.
 
     Examples
     --------
     >>> [orbit_partition(32, kind).count for kind in ("rounded", "shells", "Oh", "O", "none")]
     [29, 464, 969, 1424, 32768]
+    >>> orbit_partition((8, 8), "C4").count, orbit_partition(8, [-torch.eye(3)]).count
+    (18, 260)
     """
     sides = grid_shape(shape)
-    if kind not in get_args(Kind):
-        raise ValueError(f"kind={kind!r} is unknown. Pass one of {get_args(Kind)}.")
+    check_count(math.prod(sides), f"The grid {sides}")
     check_positive(modes, "modes")
     check_positive(bin_width, "bin_width")
-    spacing = cell_size(sides, spacing)
-    check_resolved(sides, spacing, modes)
-    return OrbitPartition(sides, kind, modes, bin_width, spacing)
+    steps = cell_sizes(sides, spacing)
+    check_resolved(sides, steps, modes)
+    with torch.device("cpu"):
+        elements: tuple = ()
+        if not (isinstance(kind, str) and kind in get_args(Kind)):
+            group = _group(kind)
+            matrices = grid_symmetries(group, len(sides)).tolist()
+            kind, elements = group.name, tuple(tuple(map(tuple, g)) for g in matrices)
+        if bin_width != 1 and kind != "rounded":
+            raise ValueError(
+                f"bin_width={bin_width} has no effect on {kind!r} orbits. Pass kind='rounded', or "
+                "leave it out."
+            )
+        return OrbitPartition(sides, kind, modes, bin_width, steps, elements)
+
+
+def grid_symmetries(group: FiniteGroup, ndim: int) -> Tensor:
+    """The elements as ``(order, ndim, ndim)``. Each must map the grid's axes onto each other."""
+    matrices = group.matrices[:, :ndim, :ndim]
+    if not (matrices.abs().amax(2) == 1).all():
+        raise ValueError(
+            f"{group.name} does not map a {ndim}D grid onto itself: only quarter rotations and "
+            "reflections that exchange or reverse its axes do. Pass a subgroup of Oh or D4."
+        )
+    return matrices
+
+
+def _group(kind: Any) -> FiniteGroup:
+    try:
+        return finite_group(kind)
+    except ValueError as error:
+        raise ValueError(
+            f"kind={kind!r} is unknown. Pass one of {get_args(Kind)}, or a group: {error}"
+        ) from None
+
+
+def _last_image(k: Tensor, signed: Tensor, matrices: Tensor) -> Tensor:
+    """Of the images of each wavevector, the last in dictionary order."""
+    values, code = torch.cat([k.new_zeros(1), k.abs().flatten()]).unique(return_inverse=True)
+    size = code[1:].view(k.shape)
+    sign, base = k.sign().long(), 2 * len(values)
+    key = torch.zeros_like(size[:, 0])
+    for matrix in matrices.long():
+        axes = matrix.abs().argmax(1)
+        signs = (sign[:, axes] * matrix.sum(1)).where(signed[:, axes], 1)
+        digits = size[:, axes] * signs + len(values)
+        key = key.maximum((digits * base ** torch.arange(k.shape[1]).flip(0)).sum(1))
+    last = key[:, None] // base ** torch.arange(k.shape[1]).flip(0) % base - len(values)
+    return values[last.abs()] * last.sign()
 
 
 def _rank_rows(rows: Tensor) -> Tensor:

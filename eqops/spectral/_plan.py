@@ -10,10 +10,12 @@ import torch
 from e3nn.o3 import Irrep
 from torch import Tensor
 
+from ..groups import as_irreps
 from . import _stencils
+from ._domain import IMAGE_SIGN, Side
 from ._hartley import Axis, hartley_axis, slots
 from ._mixing import Buckets
-from ._modes import below, frequencies, snap, wavenumbers, wavevectors
+from ._modes import below, check_kept, frequencies, snap, wavenumbers, wavevectors
 from ._orbits import OrbitPartition
 from ._profiles import Profile
 from ._sparse import Sparse, sparse_matrix
@@ -28,8 +30,16 @@ class Design:
     paths: tuple[tuple[str, int, str], ...]
     radial: OrbitPartition | Profile
     modes: float | None
-    padding: float
+    padding: tuple[float, ...]
     groups: int
+    boundary: tuple[Side, ...]
+    components: int  # of a vector
+
+    @property
+    def images(self) -> list[tuple[int, ...]]:
+        """The sign of each axis's mirror image. With a wall there are two: even, and odd."""
+        signs = (1, -1) if "wall" in self.boundary else (0,)
+        return [tuple(IMAGE_SIGN.get(side, sign) for side in self.boundary) for sign in signs]
 
 
 class Plan(NamedTuple):
@@ -40,6 +50,7 @@ class Plan(NamedTuple):
     applying a path's harmonics on the way. Transposed, ``scatters`` sort it back.
     """
 
+    readings: list[list[Axis]]  # the transform for each of the design's images
     axes: list[Axis]
     buckets: Buckets
     tables: dict[int, Tensor]  # by degree: each orbit's weight number, or its profile's values
@@ -49,7 +60,11 @@ class Plan(NamedTuple):
 
 @lru_cache(maxsize=32)
 def make_plan(
-    design: Design, shape: tuple[int, ...], spacing: float, dtype: torch.dtype, device: torch.device
+    design: Design,
+    shape: tuple[int, ...],
+    spacing: tuple[float, ...],
+    dtype: torch.dtype,
+    device: torch.device,
 ) -> Plan:
     """The plan for a grid, kept for the next call."""
     # A new thread is outside the caller's inference mode, autocast, torch.func and tracing, any
@@ -58,15 +73,27 @@ def make_plan(
         return thread.submit(lambda: _move(_build(design, shape, spacing), dtype, device)).result()
 
 
-def _build(design: Design, shape: tuple[int, ...], spacing: float) -> Plan:
-    period = tuple(n + math.ceil(design.padding / spacing - 1e-9) for n in shape)
-    axes = [frequencies(n) for n in period]
-    axes = [f[below(f.abs().double() / (len(f) * spacing), design.modes)] for f in axes]
+def _build(design: Design, shape: tuple[int, ...], spacing: tuple[float, ...]) -> Plan:
+    period = tuple(
+        n + math.ceil(gap / h - 1e-9) if side == "periodic" else 2 * n
+        for n, h, gap, side in zip(shape, spacing, design.padding, design.boundary, strict=True)
+    )
+    check_kept(period, spacing, design.modes)
+    axes = [
+        f[below(f.abs().double() / (len(f) * h), design.modes)]
+        for f, h in zip(map(frequencies, period), spacing, strict=True)
+    ]
     k = wavevectors(axes, period, spacing)
     radius = wavenumbers(k)
     kept = below(radius, design.modes).nonzero()[:, 0]
     k, radius = k[kept], radius[kept]
-    transforms = [hartley_axis(shape[i], period[i], f, i > 0) for i, f in enumerate(axes)]
+    transforms, *readings = (
+        [hartley_axis(shape[i], period[i], f, i > 0, signs[i]) for i, f in enumerate(axes)]
+        for signs in [(0,) * len(shape), *design.images]
+    )
+
+    def irrep(name: str) -> Irrep:
+        return as_irreps(name, design.components)[0].ir
 
     radial, degrees = design.radial, {l for _, l, _ in design.paths}
     if isinstance(radial, OrbitPartition):
@@ -81,7 +108,7 @@ def _build(design: Design, shape: tuple[int, ...], spacing: float) -> Plan:
 
     gathers, scatters = {}, {}
     for name in {target for _, _, target in design.paths}:
-        dim = Irrep(name).dim
+        dim = irrep(name).dim
         if isinstance(radial, OrbitPartition) and not radial.mirrored:
             read, write = (_stencils.fourier_parts(dim, len(shape), f) for f in (1, 1 - 1j))
             gathers[name, 0, name] = layout.matrix(read)
@@ -89,9 +116,9 @@ def _build(design: Design, shape: tuple[int, ...], spacing: float) -> Plan:
         else:
             gathers[name, 0, name] = scatters[name] = layout.matrix(_stencils.identity(dim))
     for source, l, target in set(design.paths) - set(gathers):
-        stencil = _stencils.harmonic(Irrep(source), l, Irrep(target), k, layout.signless)
+        stencil = _stencils.harmonic(irrep(source), l, irrep(target), k, layout.signless)
         gathers[source, l, target] = layout.matrix(stencil)
-    return Plan(transforms, layout.buckets, tables, gathers, scatters)
+    return Plan(readings, transforms, layout.buckets, tables, gathers, scatters)
 
 
 class _Layout:

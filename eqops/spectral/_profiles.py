@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ._modes import check_positive
+from ._domain import check_positive
 
 Profile = Callable[[Tensor, int], Tensor]
 
@@ -38,8 +38,8 @@ class SplineProfile:
 
     def __post_init__(self) -> None:
         check_positive(self.modes, "modes")
-        if self.size < 4:
-            raise ValueError(f"size={self.size} is too few for a cubic spline. Pass 4 or more.")
+        if self.size not in range(4, 4097):
+            raise ValueError(f"size={self.size} does not suit a cubic spline. Pass 4 to 4096.")
 
     def __call__(self, k: Tensor, l: int) -> Tensor:
         place = k / (k + 4) if self.modes is None else (1.5 * k / (k + self.modes / 2)).clamp(max=1)

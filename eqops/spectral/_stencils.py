@@ -7,11 +7,10 @@ to ``i^|S| W(k) T(k mirrored along S)``. So each mode needs only its own mirror 
 from typing import NamedTuple
 
 import torch
-from e3nn import o3
 from e3nn.o3 import Irrep
 from torch import Tensor
 
-from ..groups import irrep_matrix
+from ..groups import clebsch_gordan, harmonic_irrep, harmonics, irrep_matrix
 
 
 class Stencil(NamedTuple):
@@ -35,12 +34,13 @@ def harmonic(source: Irrep, l: int, target: Irrep, k: Tensor, signless: Tensor) 
     ``signless`` has a bit for each axis along which a mode is its own mirror image. Averaging
     over both signs there removes the terms that are odd along it.
     """
-    coupling = o3.wigner_3j(source.l, l, target.l, dtype=torch.float64) * target.dim**0.5
-    harmonics = o3.spherical_harmonics(l, k, normalize=True, normalization="component")
-    matrix = (harmonics @ coupling.permute(1, 2, 0).flatten(1)).where(k.any(1, keepdim=True), 0)
+    ndim = k.shape[1]
+    coupling = clebsch_gordan(source, harmonic_irrep(l, ndim), target) * target.dim**0.5
+    angular = harmonics(l, torch.nn.functional.normalize(k, eps=1e-300))
+    matrix = (angular @ coupling.permute(1, 2, 0).flatten(1)).where(k.any(1, keepdim=True), 0)
     rows, columns = torch.cartesian_prod(torch.arange(target.dim), torch.arange(source.dim)).T
-    odd = _odd_axes(target)[rows] ^ _odd_axes(source)[columns]
-    mirror = (odd * torch.tensor([1, 2, 4])).sum(1)
+    odd = _odd_axes(target, ndim)[rows] ^ _odd_axes(source, ndim)[columns]
+    mirror = (odd * 2 ** torch.arange(ndim)).sum(1)
     phase = 1 - (l + odd.sum(1)) % 4  # the power of i is even, by parity
     value = (matrix * phase).where(signless[:, None] & mirror == 0, 0)
     return Stencil(rows, columns, mirror, value)
@@ -59,7 +59,7 @@ def fourier_parts(dim: int, ndim: int, factor: complex) -> Stencil:
     return Stencil(part * dim + component, component, mirror, value[None])
 
 
-def _odd_axes(irrep: Irrep) -> Tensor:
-    """Whether each component changes sign with each axis: ``(irrep.dim, 3)``."""
-    mirrors = torch.diag_embed(1 - 2 * torch.eye(3, dtype=torch.float64))
+def _odd_axes(irrep: Irrep, ndim: int) -> Tensor:
+    """Whether each component changes sign with each axis: ``(irrep.dim, ndim)``."""
+    mirrors = torch.diag_embed(1 - 2 * torch.eye(ndim, dtype=torch.float64))
     return irrep_matrix(irrep, mirrors).diagonal(dim1=1, dim2=2).T < 0

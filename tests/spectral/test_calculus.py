@@ -143,7 +143,7 @@ class TestEveryOperator:
     ("call", "message"),
     [
         (lambda: Curl("3x0e"), "Curl does not apply to the irreps '3x0e'"),
-        (lambda: Gradient("2e"), "degree in"),
+        (lambda: Gradient("2e"), "must be one of"),
         (lambda: Laplacian(spacing=0), "spacing=0"),
         (lambda: Curl()(torch.ones(1, 4, 4, 4, 2)), "width 3"),
         (lambda: Resample("0e", 10**4), "more than"),

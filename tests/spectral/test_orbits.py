@@ -5,8 +5,9 @@ import sympy
 import torch
 from sympy.matrices.normalforms import smith_normal_form
 
-from eqops.groups import cube_rotations, cube_symmetries
-from eqops.spectral import orbit_partition
+from eqops.groups import cube_rotations, cube_symmetries, finite_group
+from eqops.spectral import IsotropicSpectralConv, orbit_partition
+from tests.spectral.oracle import cube_errors
 
 GROUPS = {"O": cube_rotations(), "Oh": cube_symmetries()}
 
@@ -76,9 +77,22 @@ def test_a_long_box_shares_weights_by_physical_wavenumber(kind):
         ({"shape": (2, 2, 2, 2)}, "one to three"),
         ({"shape": 4, "kind": "cube"}, "'cube' is unknown"),
         ({"shape": 4, "bin_width": 0}, "bin_width=0"),
+        ({"shape": 4, "bin_width": 2}, "no effect"),
+        ({"shape": 4, "kind": "C6"}, "onto itself"),
         ({"shape": 8, "modes": 5}, "needs 9 points"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         orbit_partition(**arguments)
+
+
+@pytest.mark.parametrize("group", ["C4", "D4h", "C3 about (1, 1, 1)", [-torch.eye(3)]])
+@pytest.mark.parametrize("size", [5, 6])
+def test_any_subgroup_gives_a_layer_with_just_its_symmetries(group, size):
+    orbits, matrices = orbit_partition(size, group), finite_group(group).matrices
+    assert orbits.count == burnside(matrices, size)
+    conv = IsotropicSpectralConv("1o", "1o", radial=orbits).double()
+    errors = cube_errors(conv, torch.randn(1, size, size, size, 3).double())
+    inside = (cube_symmetries()[:, None] == matrices).flatten(2).all(2).any(1)
+    assert errors[inside].max() < 1e-12 and errors[~inside].min() > 1e-2
