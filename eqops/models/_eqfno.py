@@ -1,7 +1,6 @@
 """A Fourier neural operator on irreps fields, and time stepping with it."""
 
 from collections.abc import Callable, Sequence
-from inspect import signature
 from typing import Any, Self
 
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from .._checks import check_finite
 from ..groups import as_irreps, harmonic_irrep, ndim_of
 from ..nn import Conditioning, Gate, Linear, Norm, Quadratic, Sequential
+from ..nn._interface import interface
 from ..spectral import FourierBlock, SteerableSpectralConv
 from ..spectral._domain import Boundary, Spacing
 
@@ -168,9 +168,8 @@ def rollout(
 
 def _call(step: Callable[..., Tensor], x: Tensor, keywords: dict[str, Any]) -> Tensor:
     """Points come first, unless the step names them after its state, as ``f(x, pos)`` does."""
-    if "pos" not in keywords:
-        return step(x, **keywords)
-    if "pos" in list(signature(getattr(step, "forward", step)).parameters)[1:]:
+    _, named, reads_points = interface(step)
+    if "pos" not in keywords or "pos" in named or not reads_points:
         return step(x, **keywords)
     return step(keywords["pos"], x, **{k: v for k, v in keywords.items() if k != "pos"})
 

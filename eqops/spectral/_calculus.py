@@ -289,13 +289,20 @@ class LerayProjection(_Multiplier):
         for axis, side in enumerate(self.boundary):
             if side == "wall":  # the normal component is odd, and the others are even
                 image = period.flip(axis + 1) * (1 - 2 * (component == axis))
-                period = torch.cat([period, image], axis + 1)
+                period = _without_nyquist(torch.cat([period, image], axis + 1), axis + 1)
         return self._on_period(period, steps, x.shape)
 
     def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:
         v = spectrum.unflatten(1, (-1, self.ndim))
         along = (v * k).sum(2, keepdim=True) * _reciprocal(k.square().sum(0))
         return (v - along * k).flatten(1, 2)
+
+
+def _without_nyquist(x: Tensor, dim: int) -> Tensor:
+    """Remove the wave that alternates from cell to cell, whose divergence no cell's centre sees."""
+    pairs = x.unflatten(dim, (-1, 2))
+    means = pairs.mean(dim, keepdim=True)
+    return (pairs - (means - means.flip(dim + 1)) / 2).flatten(dim, dim + 1)
 
 
 def _reciprocal(x: Tensor) -> Tensor:

@@ -196,7 +196,7 @@ def test_compiles_and_exports_without_mixing_up_layers_or_grids():
     first, second = (SteerableSpectralConv("0e", "1o", modes) for modes in (1.2, 1.9))
     x = torch.randn(2, 4, 4, 4, 1)
     torch.testing.assert_close(torch.export.export(first, (x,)).module()(x), first(x))
-    for conv, y, spacing in [(first, x, 0.2), (second, x, 0.2), (second, x[:, :3], 0.25)]:
+    for conv, y, spacing in [(first, x, 0.22), (second, x, 0.22), (second, x[:, :3], 0.25)]:
         compiled = torch.compile(conv, fullgraph=True, backend="eager")
         torch.testing.assert_close(compiled(y, spacing=spacing), conv(y, spacing=spacing))
 

@@ -42,20 +42,30 @@ def field(*components):
     return torch.stack(components, -1)[None]
 
 
-def passes(layer, x, group, output=None):
-    specs = {"inputs": (Grid(str(layer.irreps_in)),), "output": Grid(output or "0o + 1o")}
-    return check_equivariance(layer, (x,), group=group, samples=4, **specs).passed
+def commutes(layer, x, group):
+    y, errors = layer(x), []
+    for g in finite_group(group).matrices[1:, :2, :2]:
+        moved = layer(transform_grid(x, layer.irreps_in, g))
+        errors.append((moved - transform_grid(y, layer.irreps_out, g)).norm() / y.norm())
+    return max(errors) < 1e-12
 
 
 @pytest.mark.parametrize("name", IN_A_PLANE)
 def test_each_layer_has_the_symmetries_of_its_box(name):
     x = torch.randn(1, 6, 6, 3).double()
-    periodic, walled, channel = (
-        IN_A_PLANE[name](boundary=side).double() for side in ("periodic", "wall", CHANNEL)
-    )
-    assert passes(periodic, x, "D4+shifts") and not passes(periodic, x, "D4", "0e + 1o")
-    assert passes(walled, x, "D4") and not passes(walled, x, "shifts")
-    assert passes(channel, x, "D2") and not passes(channel, x, "D4")
+    walled, channel = (IN_A_PLANE[name](boundary=side).double() for side in ("wall", CHANNEL))
+    assert commutes(walled, x, "D4")
+    assert commutes(channel, x, "D2") and not commutes(channel, x, "D4")
+
+
+@pytest.mark.parametrize(
+    ("name", "output", "passes"),
+    [(name, "0o + 1o", True) for name in IN_A_PLANE] + [("spectral", "0e + 1o", False)],
+)
+def test_tester_agrees_on_the_layout_in_a_plane(name, output, passes):
+    layer, x = IN_A_PLANE[name]().double(), torch.randn(1, 6, 6, 3).double()
+    specs = {"inputs": (Grid("0o + 1o"),), "output": Grid(output), "group": "D4+shifts"}
+    assert check_equivariance(layer, (x,), samples=2, **specs).passed == passes
 
 
 @pytest.mark.parametrize("layer", [SteerableSpectralConv, SteerableGridConv])

@@ -1,0 +1,1 @@
+"""EqFNO beside neuraloperator's FNO. Run ``python -m benchmarks.fno``."""
