@@ -32,7 +32,8 @@ class Choice:
 
     def parts(self, offered: Mapping[str, Member]) -> list[Member]:
         """The chosen parts in the file's order, or none if the user wants the whole."""
-        self.contents = self.contents._replace(parts=tuple(offered))
+        if offered:
+            self.contents = self.contents._replace(parts=tuple(offered))
         chosen: set[str] = set()
         for asked in self.patch if offered else ():
             found = (

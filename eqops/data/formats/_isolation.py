@@ -3,6 +3,7 @@
 import faulthandler
 import json
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -15,7 +16,7 @@ from ._choice import Choice, Contents
 from ._errors import Refusal
 from ._limits import mapped, memory
 from ._vtk import DataSet, vtk
-from ._vtk_files import load_raw, save_raw
+from ._vtk_files import check_read, load_raw, save_raw
 
 _LEAST_SECONDS, _SLOWEST_BYTES_PER_SECOND = 20, 200_000
 _LEAST_BYTES, _MOST_GROWTH = 2**31, 200
@@ -39,9 +40,14 @@ def _child(load: Callable[[], DataSet], choice: Choice, size: int, folder: Path)
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         vtk("vtkCommonCore").vtkSMPTools.SetBackend("Sequential")  # threads do not survive a fork
         _limit(size)
+        log = vtk("vtkCommonCore").vtkLogger  # some errors go nowhere else
+        log.LogToFile(str(folder / "log"), log.TRUNCATE, log.VERBOSITY_ERROR)
         report: dict[str, Any] = {}
         try:
-            report["names"] = save_raw(load(), folder / "mesh")
+            mesh = load()
+            errors = re.findall(r"ERR\| *(.*)", (folder / "log").read_text(errors="replace"))
+            check_read(errors, "It is cut short, or VTK cannot read it")
+            report["names"] = save_raw(mesh, folder / "mesh")
         except Refusal as refusal:
             report["refusal"] = str(refusal)
         except MemoryError:

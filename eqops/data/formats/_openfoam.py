@@ -6,15 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ._choice import Choice
 from ._errors import Refusal
 from ._isolation import isolated
 from ._parts import leaves
-from ._vtk import DataSet, annotate, complaints, get_arrays, join, vtk
+from ._vtk import DataSet, annotate, complaints, get_arrays, join, to_numpy, vtk
 from ._vtk_files import check_read, from_openfoam
 
 _BASE_UNITS = ("kg", "m", "s", "K", "mol", "A", "cd")
 _VOLUME = "internalMesh"
+_UNIFORM_TENSOR = re.compile(rb"uniform\s*\(((?:\s*+[-+.\de]++){6})\s*\)")
 _NOT_RESULTS = {"VTK", "postProcessing", "triSurface", "geometry", "dynamicCode"}
 
 
@@ -39,16 +42,44 @@ def _time_folders(case: Path) -> dict[float, Path]:
     return dict(sorted(folders.items()))
 
 
-def _unit(folder: Path, name: str) -> str | None:
+def _field_file(folder: Path, name: str, size: int = -1) -> bytes:
     for path, opener in [(folder / name, open), (folder / f"{name}.gz", gzip.open)]:
         with suppress(OSError), opener(path, "rb") as file:  # type: ignore[operator]
-            if stated := re.search(rb"\bdimensions\s*\[([^\]]*)\]", file.read(2**14)):
-                words = stated[1].decode("latin-1").split()
-                if not all(re.fullmatch(r"-?[\d.]+", word) for word in words):
-                    return " ".join(words)
-                powers = zip(_BASE_UNITS, map(float, words), strict=False)
-                return " ".join(u if n == 1 else f"{u}^{n:g}" for u, n in powers if n) or "1"
-    return None
+            return file.read(size)
+    return b""
+
+
+def _unit(head: bytes) -> str:
+    stated = re.search(rb"\bdimensions\s*\[([^\]]*)\]", head)
+    words = stated[1].decode("latin-1").split() if stated else []
+    if not words or not all(re.fullmatch(r"-?[\d.]+", word) for word in words):
+        return " ".join(words)
+    powers = zip(_BASE_UNITS, map(float, words), strict=False)
+    return " ".join(unit if n == 1 else f"{unit}^{n:g}" for unit, n in powers if n) or "1"
+
+
+def _correct(piece: DataSet, name: str, folders: list[Path]) -> None:
+    """VTK leaves uniform tensors in OpenFOAM's order, and lets vectors pass through slip walls."""
+    slip = (
+        rb"[\s{}]%b\s*\{[^{}]*\btype\s+(slip|symmetry|symmetryPlane)\s*;" % re.escape(name).encode()
+    )
+    for key, values in get_arrays(piece.GetCellData()).items():
+        if values.shape[1:] == (6,):
+            texts = (_field_file(folder, key) for folder in folders)
+            stated = {row for text in texts for row in re.findall(_UNIFORM_TENSOR, text)}
+            rows = [(values == np.array(row.split(), values.dtype)).all(1) for row in stated]
+            uniform = np.any([np.zeros(len(values), bool), *rows], 0)
+            values[uniform] = values[uniform][:, [0, 3, 5, 1, 4, 2]]
+        on_patch = values.shape[1:] == (3,) and piece.IsA("vtkPolyData")
+        if on_patch and re.search(
+            slip, _field_file(folders[0], key).rpartition(b"boundaryField")[2]
+        ):
+            normals = vtk("vtkFiltersCore").vtkPolyDataNormals()
+            normals.SetInputData(piece)
+            normals.ComputeCellNormalsOn()
+            normals.Update()
+            across = to_numpy(normals.GetOutput().GetCellData().GetNormals())
+            values -= across * (across * values).sum(1, keepdims=True)
 
 
 def _selected(reader: Any, choice: Choice) -> list[str]:
@@ -79,21 +110,19 @@ def _read(case: Path, time: float, folder: Path, choice: Choice) -> DataSet:
             reader.SetPatchArrayStatus(name, 1)
         reader.DisableAllLagrangianArrays()
         reader.UpdateTimeStep(time)
-    check_read(found, "an OpenFOAM case that VTK can read")
-    pieces = [part.load() for part in leaves(reader.GetOutput())]
+    check_read(found, "VTK's OpenFOAM reader cannot read it")
+    region = selected[0].split("/")[1] if selected and selected[0][0] == "/" else ""
+    roots = sorted(case.glob("processor[0-9]*")) if decomposed else [case]
+    folders, pieces = [root / folder.name / region for root in roots], []
+    for part in leaves(reader.GetOutput()):
+        pieces.append(part.load())
+        _correct(pieces[-1], part.names[-1], folders)
     volumes = [piece for piece in pieces if not piece.IsA("vtkPolyData")]
     mesh = join(volumes or pieces, merge_points=decomposed or (not volumes and len(pieces) > 1))
     mesh.GetFieldData().Initialize()
     arrays = get_arrays(mesh.GetCellData()) | get_arrays(mesh.GetPointData())
-    region = folder / selected[0].split("/")[1] if selected[0][0] == "/" else folder
-    units = {name: unit for name in arrays if (unit := _unit(region, name))}
-    # VTK's reader puts a symmetric tensor in its own order.
-    orders = {(6,): "vtk", (9,): "tensor"}
-    types = {name: orders[x.shape[1:]] for name, x in arrays.items() if x.shape[1:] in orders}
-    if "vorticity" in arrays:
-        types["vorticity"] = "1e"
-    annotate(mesh, units=units | {"pos": "m"}, types=types)
-    return from_openfoam(mesh, patch=not volumes)
+    units = {name: _unit(_field_file(folders[0], name, 2**14)) for name in arrays}
+    return from_openfoam(annotate(mesh, units=units | {"pos": "m"}), patch=not volumes)
 
 
 def load_openfoam(path: Path, choice: Choice) -> DataSet:

@@ -12,6 +12,17 @@ class Part(NamedTuple):
 
     names: tuple[str, ...]
     load: Callable[[], DataSet]
+    only_by_name: bool = False
+
+
+def _assembly_names(assembly: Any) -> dict[int, list[str]]:
+    """A collection names its data sets in a tree apart from them."""
+    names: dict[int, list[str]] = {}
+    for node in assembly.GetChildNodes(0, True) if assembly else ():
+        label = assembly.GetAttributeOrDefault(node, "label", assembly.GetNodeName(node))
+        for index in assembly.GetDataSetIndices(node, True):
+            names.setdefault(index, []).append(text_of(label))
+    return names
 
 
 def leaves(tree: Any, names: tuple[str, ...] = ()) -> Iterator[Part]:
@@ -26,9 +37,11 @@ def leaves(tree: Any, names: tuple[str, ...] = ()) -> Iterator[Part]:
     else:
         kind = "Block" if tree.IsA("vtkMultiBlockDataSet") else "PartitionedDataSet"
         key = vtk("vtkCommonDataModel").vtkCompositeDataSet.NAME()
+        assembled = _assembly_names(tree.GetDataAssembly() if kind != "Block" else None)
         for i in range(getattr(tree, f"GetNumberOf{kind}s")()):
             name = text_of(tree.GetMetaData(i).Get(key)).strip() if tree.HasMetaData(i) else ""
-            yield from leaves(getattr(tree, f"Get{kind}")(i), (*names, name) if name else names)
+            inner = filter(None, [*assembled.get(i, ()), name])
+            yield from leaves(getattr(tree, f"Get{kind}")(i), (*names, *inner))
 
 
 def _dimension(mesh: DataSet) -> int:
@@ -42,10 +55,11 @@ def assemble(parts: Sequence[Part], choice: Choice, merge_points: bool = False) 
         for name in dict.fromkeys(part.names):
             named.setdefault(name, []).append(i)
     chosen = sorted({i for members in choice.parts(named) for i in members})
-    meshes = [parts[i].load() for i in chosen or range(len(parts))]
+    chosen = chosen or [i for i, part in enumerate(parts) if not part.only_by_name]
+    meshes = [parts[i].load() for i in chosen]
     dimensions = list(map(_dimension, meshes))
     highest = [mesh for mesh, d in zip(meshes, dimensions, strict=True) if d == max(dimensions)]
     # OpenFOAM's patches share their rims, and hold their values on faces.
     patches = all(get_notes(mesh).get("wound") for mesh in highest)
     bare = not any(mesh.GetPointData().GetNumberOfArrays() for mesh in highest)
-    return join(highest, merge_points or (patches and bare))
+    return join(highest, merge_points or (patches and bare and len(highest) > 1))

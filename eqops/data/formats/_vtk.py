@@ -162,7 +162,7 @@ def join(pieces: Sequence[DataSet], merge_points: bool = False) -> DataSet:
     pieces = [piece for piece in pieces if piece.GetNumberOfPoints()]
     if not pieces:
         raise Refusal("It holds no points there. Choose another part, or export it again.")
-    if len(pieces) == 1:
+    if len(pieces) == 1 and not merge_points:
         return unstructured(pieces[0])
     points, cells = [p.GetNumberOfPoints() for p in pieces], [p.GetNumberOfCells() for p in pieces]
     check_size(sum(points), sum(cells))
@@ -176,6 +176,12 @@ def join(pieces: Sequence[DataSet], merge_points: bool = False) -> DataSet:
     if poly:
         merging.ConvertPolysToLinesOff()
     return _filtered(merging, mesh)
+
+
+def without_unused_points(mesh: DataSet) -> DataSet:
+    removal = vtk("vtkFiltersCore").vtkRemoveUnusedPoints()
+    removal.GenerateOriginalPointIdsOff()
+    return _filtered(removal, mesh)
 
 
 def chosen_cells(mesh: DataSet, parts: Mapping[str, ndarray], choice: Choice) -> DataSet:

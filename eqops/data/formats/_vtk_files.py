@@ -16,12 +16,15 @@ import numpy as np
 
 from ._errors import Refusal
 from ._limits import check_fits, check_size
-from ._vtk import DataSet, annotate, complaints, text_of, unstructured, vtk
+from ._vtk import DataSet, annotate, complaints, get_arrays, text_of, unstructured, vtk
 
 MARK = b"<!-- A copy of a mesh, with arrays added by eqops. -->"
 _END_MARK = "eqops_end_of_file"
 # Remarks on an array's cached range or another program's notes, or on a newer format version.
-_HARMLESS = re.compile(f"{_END_MARK}|InformationKey|locate key|file version", re.I)
+# A CGNS boundary that VTK skips is only a part that is not offered, and we read Tecplot's times.
+_HARMLESS = re.compile(
+    f"{_END_MARK}|InformationKey|locate key|file version|Skipping BC_t|STRANDID|SOLUTIONTIME", re.I
+)
 _TAG = re.compile(rb"""<(\w+)((?:[^<>"']|"[^"<]*"|'[^'<]*')*+)>""")
 _ATTRIBUTE = re.compile(rb"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 _CELL_KINDS = (b"Cells", b"Verts", b"Lines", b"Strips", b"Polys")
@@ -37,12 +40,12 @@ def _mapped(path: Path) -> Iterator[mmap.mmap]:
         yield content
 
 
-def check_read(found: list[str], kind: str, complete: bool = True) -> None:
+def check_read(found: list[str], problem: str, complete: bool = True) -> None:
     """Refuse a file of which VTK has complained."""
     found = [text for text in found if not _HARMLESS.search(text)]
     if found or not complete:
-        detail = f" (VTK reports: {found[0][:200]!a})" if found else ""
-        raise Refusal(f"It is cut short, damaged, or not {kind}{detail}. Export it again.")
+        detail = f" (VTK reports: {found[0][:300]!a})" if found else ""
+        raise Refusal(f"{problem}{detail}. Export it again, as .vtu or .vtp.")
 
 
 def run_reader(reader: Any, path: Path, kind: str) -> DataSet:
@@ -50,14 +53,22 @@ def run_reader(reader: Any, path: Path, kind: str) -> DataSet:
     with complaints() as found:
         reader.Update()
         mesh = reader.GetOutputDataObject(0)
-    check_read(found, kind, mesh is not None and mesh.IsA("vtkDataSet"))
+    check_read(
+        found,
+        f"It is cut short, damaged, or not {kind}",
+        mesh is not None and mesh.IsA("vtkDataSet"),
+    )
     return unstructured(mesh)
 
 
 def from_openfoam(mesh: DataSet, patch: bool) -> DataSet:
     """Note OpenFOAM's conventions: it meshes the fluid, and winds its patches out of it."""
     loads = {"pressure": "p", "shear": "-wallShearStress"}
-    return annotate(mesh, loads=loads, wound=patch, fluid=None if patch else "inside")
+    arrays = get_arrays(mesh.GetCellData()) | get_arrays(mesh.GetPointData())
+    orders = {(6,): "vtk", (9,): "tensor"}  # foamToVTK and VTK's reader both reorder
+    types = {name: orders[x.shape[1:]] for name, x in arrays.items() if x.shape[1:] in orders}
+    types |= {"vorticity": "1e"}
+    return annotate(mesh, loads=loads, types=types, wound=patch, fluid=None if patch else "inside")
 
 
 def _grid_size(sides: list[int]) -> tuple[int, int]:

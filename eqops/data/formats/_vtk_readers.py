@@ -3,18 +3,32 @@
 import glob
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ._choice import Choice
 from ._components import join_components
 from ._errors import Refusal
+from ._fluent_faces import zone_faces
 from ._isolation import isolated
 from ._parts import Part, assemble, leaves
-from ._vtk import DataSet, annotate, complaints, get_arrays, get_notes, set_arrays, vtk
+from ._vtk import (
+    DataSet,
+    annotate,
+    build,
+    complaints,
+    get_arrays,
+    get_notes,
+    set_arrays,
+    to_numpy,
+    vtk,
+    without_unused_points,
+)
 from ._vtk_files import check_read
 
 Read = Callable[[Path, Choice], list[Part]]
+_FLUENT_CELLS = ("fluid", "solid")
 _EXODUS_PIECE = re.compile(r"(.+\.(?:e|exo|ex2|exii|g|gen)\.(\d+))\.(\d+)", re.I)
 
 
@@ -64,37 +78,49 @@ def exodus_pieces(path: Path) -> list[Path]:
     return sorted(piece for piece in found if _EXODUS_PIECE.fullmatch(piece.name))
 
 
-def _exodus_piece(path: Path, choice: Choice) -> list[Part]:
-    reader = _reader("vtkIOExodus", "vtkExodusIIReader", path)
+def _exodus(path: Path, choice: Choice) -> list[Part]:
+    pieces = exodus_pieces(path)
+    if (match := _EXODUS_PIECE.fullmatch(path.name)) and len(pieces) != int(match[2]):
+        raise Refusal(f"Only {len(pieces)} of its {match[2]} pieces are there. Copy them all.")
+    reader = _reader("vtkIOIOSS", "vtkIOSSReader", path)
+    reader.SetDatabaseTypeOverride("exodus")
     reader.SetApplyDisplacements(False)  # or the shape would give the answer away
-    reader.SetGenerateObjectIdCellArray(False)
+    reader.SetReadIds(False)
+    reader.AddProperty("ENABLE_FIELD_RECOGNITION", "OFF")  # it takes SXX, SXY, SXZ for a vector
 
     def select() -> None:
-        for kind in ("NODAL", "ELEM_BLOCK", "SIDE_SET", "NODE_SET"):
-            reader.SetAllArrayStatus(getattr(reader, kind), 1)
-        for kind in (reader.SIDE_SET, reader.NODE_SET):
-            for i in range(reader.GetNumberOfObjects(kind)):
-                reader.SetObjectStatus(kind, i, 1)
+        for kind in (reader.SIDESET, reader.NODESET):
+            reader.GetEntitySelection(kind).EnableAllArrays()
 
     return _run(reader, choice, select)
 
 
-def _exodus(path: Path, choice: Choice) -> list[Part]:
-    pieces = exodus_pieces(path) or [path]
-    if (match := _EXODUS_PIECE.fullmatch(path.name)) and len(pieces) != int(match[2]):
-        raise Refusal(f"Only {len(pieces)} of its {match[2]} pieces are there. Copy them all.")
-    return [part for piece in pieces for part in _exodus_piece(piece, choice)]
+def _fluent_wall(path: Path, name: str, behind: DataSet) -> DataSet:
+    points = to_numpy(behind.GetPoints().GetData())
+    surface = build(points, zone_faces(path.read_bytes(), name))
+    if surface.GetNumberOfCells() != behind.GetNumberOfCells():
+        raise Refusal(f"VTK cannot place the values of {name!r}. Export it as EnSight or CGNS.")
+    surface.GetCellData().ShallowCopy(behind.GetCellData())
+    return without_unused_points(surface)
 
 
 def _fluent(path: Path, choice: Choice) -> list[Part]:
-    return _run(_reader("vtkIOGeometry", "vtkFLUENTReader", path), choice)
+    """VTK calls a zone NAME:KIND, and gives each all the points."""
+    zones = _run(_reader("vtkIOGeometry", "vtkFLUENTReader", path), choice)
+    named = [(*":".join(zone.names).rpartition(":")[::2], zone.load()) for zone in zones]
+    solid = any(kind in _FLUENT_CELLS for _, kind, _ in named)
+    parts = []
+    for name, kind, mesh in named:
+        if kind in _FLUENT_CELLS or not (solid and name):
+            parts.append(Part((name or kind,), partial(without_unused_points, mesh)))
+        elif kind != "interior":
+            parts.append(Part((name, kind), partial(_fluent_wall, path, name, mesh), True))
+    return parts
 
 
 def _fluent_hdf(path: Path, choice: Choice) -> list[Part]:
-    reader = _reader("vtkIOFLUENTCFF", "vtkFLUENTCFFReader", path)
-    if hasattr(reader, "SetReadFaces"):  # since VTK 9.7
-        reader.SetReadFaces(True)
-    return _run(reader, choice)
+    parts = _run(_reader("vtkIOFLUENTCFF", "vtkFLUENTCFFReader", path), choice)
+    return [Part(part.names, partial(without_unused_points, part.load())) for part in parts]
 
 
 def _tecplot(path: Path, choice: Choice) -> list[Part]:
@@ -120,7 +146,7 @@ _FORMATS: dict[str, tuple[str, Read, bool]] = {
     "VTKHDF": ("vtkIOHDF", _vtkhdf, False),
     "EnSight": ("vtkIOEnSight", _ensight, False),
     "CGNS": ("vtkIOCGNSReader", _cgns, True),
-    "Exodus": ("vtkIOExodus", _exodus, True),
+    "Exodus": ("vtkIOIOSS", _exodus, True),
     "Fluent": ("vtkIOGeometry", _fluent, True),
     "Fluent CFF": ("vtkIOFLUENTCFF", _fluent_hdf, True),
     "Tecplot": ("vtkIOGeometry", _tecplot, True),
@@ -128,14 +154,21 @@ _FORMATS: dict[str, tuple[str, Read, bool]] = {
 
 
 def _join_scalars(mesh: DataSet) -> None:
+    points = to_numpy(mesh.GetPoints().GetData())
+    unplaced = not points.any()  # VTK does not know coordinates with a unit, such as "x [m]"
     for data in (mesh.GetPointData(), mesh.GetCellData()):
         before = get_arrays(data)
-        arrays, units, types = join_components(before)
+        arrays, units, types = join_components(before, planar=not points[:, 2].any())
+        if unplaced and "" in arrays:
+            points[:], unplaced = arrays.pop(""), False
+            units["pos"] = units.get("", "")
         set_arrays(data, {name or "xyz": x for name, x in arrays.items() if name not in before})
         for name in before.keys() - arrays.keys():
             data.RemoveArray(name)
         notes = get_notes(mesh)
         annotate(mesh, units=notes.get("units", {}) | units, types=notes.get("types", {}) | types)
+    if unplaced:
+        raise Refusal("VTK finds no coordinates in it. Call them X, Y and Z.")
 
 
 def load_with_vtk(kind: str, path: Path, choice: Choice) -> DataSet:
@@ -144,7 +177,7 @@ def load_with_vtk(kind: str, path: Path, choice: Choice) -> DataSet:
     def load() -> DataSet:
         with complaints() as found:
             parts = read(path, choice)
-        check_read(found, f"a file that VTK's {kind} reader knows", bool(parts))
+        check_read(found, f"VTK's {kind} reader cannot read it", bool(parts))
         mesh = assemble(parts, choice)
         if scalars:
             _join_scalars(mesh)

@@ -34,9 +34,12 @@ def _warn(path: Path, cause: str) -> None:
 
 def _mesh(deck: Deck, path: Path, steps: int, at_end: bool = True) -> DataSet:
     mesh = as_structure(build(deck.points, deck.layout))
-    arrays, resultant, unread = supports_and_loads(deck, steps)
+    try:
+        arrays, resultant, unread = supports_and_loads(deck, steps)
+    except Refusal as refusal:  # the mesh is sound all the same
+        arrays, resultant, unread = {}, None, [f"its supports and loads ({refusal})"]
     if unread or not at_end:
-        named = f"eqops does not read {'; '.join(dict.fromkeys(unread))}"
+        named = f"eqops cannot read {'; '.join(dict.fromkeys(unread))}"
         _warn(path, named if unread else "The chosen time is not the end of a step")
         arrays, resultant = {name: x for name, x in arrays.items() if "fixed" in name}, None
     markers = {f"{name} (set)" if name in arrays else name: x for name, x in deck.markers().items()}

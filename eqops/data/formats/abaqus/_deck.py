@@ -23,7 +23,7 @@ from ._keywords import Keyword, keywords
 
 # For each family of elements: its dimension, and the corners for each number of nodes.
 _FAMILIES = {
-    r"(?:[ADEQ]?C|F|Q|DCC|EMC)3D(\d+)": (3, {4: 4, 5: 5, 6: 6, 8: 8, 10: 4, 15: 6, 20: 8}),
+    r"(?:[ADEQ]?C|F|Q|DCC|EMC)3D(\d+)": (3, {4: 4, 5: 5, 6: 6, 8: 8, 10: 4, 13: 5, 15: 6, 20: 8}),
     r"(?:SC|CSS|COH3D|GK3D)(\d)": (3, {6: 6, 8: 8}),
     r"(?:D?S|STRI|CP[SE]G?|[AD]?CG?AX|[AD]C2D|COH2D|COHAX|(?:SF)?M3D|R3D)(\d)": (
         2,
@@ -166,6 +166,10 @@ def _scopes(path: Path) -> list[tuple[Scope, ndarray]]:
             current.others.append(keyword)
     if current is not model:
         raise Refusal("It ends inside a part, so it is cut short. Export it again.")
+    if len(parts) == 1 and not instances and not model.nodes:  # CalculiX passes over *PART
+        (part,) = parts.values()
+        both = part.elements + model.elements, part.definitions + model.definitions
+        return [(Scope("", "", part.nodes, *both, part.others + model.others), unmoved)]
     return [*(instances or [(part, unmoved) for part in parts.values()]), (model, unmoved)]
 
 
