@@ -41,6 +41,11 @@ def gelu_of_fresh(x: Tensor) -> Tensor:
     return torch.ops.aten.gelu_(x) if is_plain_eager(x) and not x.requires_grad else F.gelu(x)
 
 
+def add_product(fresh: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """``fresh + a * b``, in the place of a tensor that nothing else needs."""
+    return fresh.addcmul_(a, b) if is_plain_eager(fresh) else torch.addcmul(fresh, a, b)
+
+
 def row_blocks(x: Tensor, width: int) -> Sequence[Tensor]:
     """Cut ``x`` into blocks of rows that fit a CPU's cache when ``width`` wide.
 
@@ -66,8 +71,7 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
         and x.ndim == 2
         and x.shape[0] > 0
         and x.shape[0] % _ROUND_ROWS == 0
-        and min(weight.shape) > 0
-        and max(weight.shape) >= 16
+        and min(weight.shape) >= 8
         and weight.dtype == x.dtype
     )
 

@@ -25,6 +25,11 @@ def may_be_transformed() -> bool:
         return True
 
 
+def is_vmapped(x: Tensor) -> bool:
+    """Whether ``x`` stands for many tensors at once."""
+    return not torch.compiler.is_compiling() and torch.func.debug_unwrap(x).ndim > x.ndim
+
+
 def is_plain_eager(x: Tensor) -> bool:
     """Whether ``x`` is outside compilers, autocast, ``vmap`` and forward-mode derivatives.
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import chain
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from e3nn.o3 import Irreps
@@ -12,23 +12,21 @@ from torch.func import functional_call
 
 from .._checks import (
     check_finite,
-    check_in_graph,
-    check_points,
     check_rows,
     check_width,
-    shape_index,
 )
-from .._compute.dense import join
-from .._compute.eager import may_be_transformed, may_round_products
+from .._compute.dense import add_product, join
+from .._compute.eager import is_vmapped, may_be_transformed, may_round_products
 from .._compute.recompute import recomputed
 from .._compute.sparse import sparse_product
 from ._distance_kernel import DistanceKernel
 from ._fields import check_field, either_order
 from ._kernel_table import KernelTable, TableSize, fit_table, fixed_table
 from ._lattice import Lattice
-from ._lattice_graph import LatticeGraph, Piece, lattice_graph
+from ._lattice_graph import LatticeGraph, lattice_graph
+from ._neighbourhoods import Piece
+from ._quadrature import Quadrature, check_quadrature, reciprocal
 from ._steps import without_derivative
-from ._windows import is_vmapped, windows
 
 _KERNEL_ROWS = 2**14  # the most evaluations of a kernel whose hidden layers are kept at once
 _KEPT_VALUES = 2**26  # past this many, the backward pass recomputes each piece of the points
@@ -48,13 +46,12 @@ class _KernelIntegral(nn.Module):
         *,
         kernel: nn.Module | None = None,
         cutoff: Callable[[Tensor, float], Tensor] | None = None,
-        quadrature: Literal["mean", "sum"] = "mean",
+        quadrature: Quadrature = "mean",
         tabulate: bool = True,
         softness: float = 0.0,
     ) -> None:
         super().__init__()
-        if quadrature not in ("mean", "sum"):
-            raise ValueError(f"quadrature={quadrature!r} is unknown. Pass 'mean' or 'sum'.")
+        check_quadrature(quadrature)
         if not 0 < radius < math.inf:
             raise ValueError(f"radius={radius} must be positive and finite.")
         if not 0 <= softness < math.inf:
@@ -185,18 +182,13 @@ class _KernelIntegral(nn.Module):
         if isinstance(pos, Tensor):
             dtype = torch.promote_types(dtype, torch.float32)
             return self.connect(pos, kept=False, dtype=dtype, **rest)
+        if not isinstance(pos, LatticeGraph):
+            raise ValueError(
+                "pos was prepared by another kind of layer. Call this layer's prepare."
+            )
         if any(rest.get(name) is not None for name in ("weights", "batch")):
             raise ValueError("pos is already a graph. Pass weights and batch to lattice_graph.")
-        if hasattr(pos, "check"):
-            pos.check(self.lattice, self.radius)
-        for piece in pos.pieces:
-            within = piece.distances.amax() < 1.0001 * self.radius
-            check_in_graph(within, "The graph has pairs beyond this layer's radius.")
-        if pos.slots.shape[1] != self.lattice.count:
-            raise ValueError(
-                f"The graph is of a lattice with {pos.slots.shape[1]} nodes. Make it with this "
-                f"layer's, {self.lattice}."
-            )
+        pos.check(self.lattice, self.radius)
         return pos
 
 
@@ -289,7 +281,7 @@ class PointsToGrid(_KernelIntegral):
                 )
         if table is not None:
             sums = (sums * torch.stack(list(table.of_radius(radii)))).sum(0)
-        return sums * _reciprocal(mass)[:, None] if self.quadrature == "mean" else sums
+        return sums * reciprocal(mass)[:, None] if self.quadrature == "mean" else sums
 
 
 class GridToPoints(_KernelIntegral):
@@ -317,8 +309,6 @@ class GridToPoints(_KernelIntegral):
     ) -> Tensor:
         check_field(field, self.irreps_in, self.lattice, pos, batch)
         check_finite(field, "field")
-        if isinstance(pos, Tensor) and is_vmapped(pos):
-            return self._through_windows(pos, field, batch)
         graph = self._graph(pos, field.dtype, batch=batch, shapes=field.shape[0])
         check_rows(field, graph.slots.shape[0], "field", "shapes in the graph")
         return self.from_nodes(graph, field.flatten(0, 3).index_select(0, graph.nodes))
@@ -331,6 +321,9 @@ class GridToPoints(_KernelIntegral):
         The points are taken piece by piece, so only the output of ``then`` is ever held whole.
         """
         table = self._table(graph.point_radii)
+        if is_vmapped(graph.nodes):
+            out = self._from_boxes(graph, values, table)
+            return out if then is None else then(out)
 
         def decode(piece: Piece, radii: Tensor) -> Tensor:
             out = self._piece(piece, radii, values, table)
@@ -350,7 +343,7 @@ class GridToPoints(_KernelIntegral):
         pairs, (share, taper) = piece.pairs, self._taper(piece.distances)
         radii, distances = self._argument(radii), self._argument(piece.distances)
         if self.quadrature == "mean":
-            scale = _reciprocal(sparse_product(pairs, share, radii.new_ones(pairs.shape[1])))
+            scale = reciprocal(sparse_product(pairs, share, radii.new_ones(pairs.shape[1])))
         else:
             scale = torch.full_like(radii, 1 / self._nodes_within)
         if table is None:
@@ -361,32 +354,22 @@ class GridToPoints(_KernelIntegral):
         total = None
         for term, factor in zip(terms, table.of_radius(radii, scale), strict=True):
             gathered = sparse_product(pairs, term, values)
-            total = factor * gathered if total is None else _add_product(total, factor, gathered)
+            total = factor * gathered if total is None else add_product(total, factor, gathered)
         assert total is not None
         return total
 
-    def _through_windows(self, pos: Tensor, field: Tensor, batch: Tensor | None) -> Tensor:
-        """The same sums by operators of fixed shapes."""
-        check_points(pos)
-        dtype = torch.promote_types(field.dtype, torch.float32)
-        nodes, distances, inside = windows(pos, self.lattice, self.radius, dtype)
+    def _from_boxes(self, graph: LatticeGraph, values: Tensor, table: KernelTable | None) -> Tensor:
+        """The same sums under ``vmap``, where each point has a whole box of nodes to itself."""
+        ((_, distances),) = graph.pieces
+        distances = distances.view(len(graph.point_radii), -1)
+        inside = distances <= self.radius * (1 + 4 * torch.finfo(distances.dtype).eps)  # ties count
+        distances = distances.clamp(max=self.radius)
         share, taper = (inside * (1.0 if x is None else x) for x in self._taper(distances))
-        scale = _reciprocal(share.to(dtype).sum(1, keepdim=True))
-        taper = taper * (scale if self.quadrature == "mean" else 1 / self._nodes_within)
-        radii = (pos.square().sum(1) + (torch.finfo(dtype).eps * self.radius) ** 2).sqrt()
-        radii, distances = self._argument(radii.to(dtype)), self._argument(distances)
-        if (table := self._table(radii)) is not None:
-            kernel = table.at(radii, distances)
+        scale = reciprocal(share.to(distances.dtype).sum(1, keepdim=True))
+        taper = taper.to(scale) * (scale if self.quadrature == "mean" else 1 / self._nodes_within)
+        radii, distances = self._argument(graph.point_radii), self._argument(distances)
+        if table is None:
+            kernel = self._kernel(radii[:, None].expand_as(inside).flatten(), distances.flatten())
         else:
-            kernel = self._kernel(radii[:, None].expand_as(nodes).flatten(), distances.flatten())
-        values = field.flatten(1, 3)[shape_index(batch, pos)[0][:, None], nodes]
-        return (kernel.view_as(values) * taper[..., None] * values).sum(1)
-
-
-def _add_product(total: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return total.addcmul(a, b) if may_be_transformed() else total.addcmul_(a, b)
-
-
-def _reciprocal(mass: Tensor) -> Tensor:
-    """``1 / mass``, with zero for an empty neighbourhood."""
-    return mass.where(mass > torch.finfo(mass.dtype).tiny ** 0.5, math.inf).reciprocal()
+            kernel = table.at(radii, distances).flatten(0, 1)
+        return ((kernel * values).unflatten(0, inside.shape) * taper[..., None]).sum(1)

@@ -78,6 +78,13 @@ class Sequential(nn.Module):
         self._one_spacing = not any(
             "spacing" in step.keywords and any(changes[:i]) for i, step in enumerate(self._steps)
         )
+        self._without_cell = [
+            type(layer).__name__
+            for layer, step in zip(layers, self._steps, strict=True)
+            if step.reads_points and "cell" not in step.keywords
+            if getattr(layer, "uses_positions", True)
+        ]
+        self.uses_positions = any(getattr(layers[i], "uses_positions", True) for i in self._readers)
         self.uses_normals = any(
             "normals" in step.keywords and getattr(layer, "uses_normals", True)
             for layer, step in zip(layers, self._steps, strict=True)
@@ -154,6 +161,16 @@ class Sequential(nn.Module):
             raise ValueError(
                 "One layer changes the spacing, so spacing= would be wrong for a later one. Give "
                 "each layer its own spacing when you make it."
+            )
+        if "cell" in given and (bounded := self._without_cell):
+            raise ValueError(
+                f"cell= makes the points periodic, but {bounded[0]} takes no cell and would read "
+                "them as a bounded cloud. Leave out one or the other."
+            )
+        if {"edges", "query"} <= given.keys() and len(self._readers) > 1:
+            raise ValueError(
+                "edges= cannot serve both the layers between the points and the last one, which "
+                "goes to the queries. Call that layer apart, with its own edges."
             )
         if "query_batch" in given and "query" not in given:
             raise ValueError("query_batch was passed without query. Pass both, or neither.")

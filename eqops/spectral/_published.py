@@ -6,8 +6,8 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._compute.dense import gelu_of_fresh, join, linear, row_blocks
-from .._compute.eager import is_eager_cpu
+from .._compute.dense import add_product, gelu_of_fresh, join, linear, row_blocks
+from .._compute.eager import is_eager_cpu, is_plain_eager
 from ..nn import MLP
 from ._conv import IsotropicSpectralConv
 from ._orbits import OrbitPartition
@@ -24,7 +24,7 @@ class PublishedFourierBlock(nn.Module):
         - M_Q(\rho(\mathrm{Im}\, z + A_Q v)) + \gamma \odot v\bigr).
 
     An orbit holds both k and -k, so the two parts of z are real convolutions, and no complex
-    transform is needed. All channels are scalars, and the block is exact under the same group as
+    transform is needed. All channels are scalars, and the block is equivariant under the group of
     :class:`IsotropicSpectralConv`: whole-cell shifts and the cube's 48 symmetries.
 
     Maps ``(batch, X, Y, Z, width)`` to the same shape. Given ``at``, the numbers of some cells in
@@ -47,6 +47,8 @@ class PublishedFourierBlock(nn.Module):
     torch.Size([1, 6, 6, 6, 8])
     """
 
+    maps, keywords = ("grid", "grid"), ()
+
     def __init__(
         self, width: int, orbits: OrbitPartition, *, groups: int = 1, activation: bool = True
     ) -> None:
@@ -65,8 +67,7 @@ class PublishedFourierBlock(nn.Module):
         rows, z = v.flatten(0, -2), self._convolve(v, at)
         rows = rows if at is None else rows.index_select(0, at)
         blocks = zip(*(row_blocks(x, rows.shape[1]) for x in (rows, z)), strict=True)
-        weights = self._joined_weights()
-        out = join([self._pointwise(x, part, weights) for x, part in blocks])
+        out = join([self._pointwise(x, part) for x, part in blocks])
         return out.view(v.shape) if at is None else out
 
     def _convolve(self, v: Tensor, at: Tensor | None) -> Tensor:
@@ -82,27 +83,15 @@ class PublishedFourierBlock(nn.Module):
             rows = rows * len(used) + place
         return self.conv(v, cells=planes).flatten(0, -2).index_select(0, rows)
 
-    def _pointwise(self, v: Tensor, z: Tensor, weights: tuple[Tensor, ...]) -> Tensor:
-        # Both branches share each product, in the order of z's channels. That takes a third more
-        # arithmetic than one branch after the other, but far fewer passes over memory.
-        skip, inner, inner_bias, outer, outer_bias = weights
-        x = self._activate(linear(v, skip).add_(z))
-        x = linear(linear(x, inner, inner_bias, gelu=True), outer, outer_bias)
-        return self._activate(x.addcmul_(self.gate, v))
-
-    def _joined_weights(self) -> tuple[Tensor, ...]:
-        def like_z(rows: Tensor) -> Tensor:
-            return rows.unflatten(0, (2, self.groups, -1)).transpose(0, 1).flatten(0, 2)
-
-        layers = [*self.skips, *(layer for mlp in self.mlps for layer in cast(MLP, mlp).layers)]
-        p_skip, q_skip, p_in, p_out, q_in, q_out = cast(list[nn.Linear], layers)
-        return (
-            like_z(torch.cat([p_skip.weight, q_skip.weight])),
-            like_z(torch.block_diag(p_in.weight, q_in.weight).T).T,
-            torch.cat([p_in.bias, q_in.bias]),
-            torch.cat([p_out.weight, -q_out.weight], 1),
-            p_out.bias - q_out.bias,
-        )
+    def _pointwise(self, v: Tensor, z: Tensor) -> Tensor:
+        hidden, (p, q) = [], (cast(MLP, mlp).layers for mlp in self.mlps)
+        parts = z.unflatten(1, (self.groups, 2, -1)).unbind(2)
+        for part, skip, inner in zip(parts, self.skips, (p[0], q[0]), strict=True):
+            x = linear(v, cast(nn.Linear, skip).weight).view(part.shape)
+            x = x.add_(part) if is_plain_eager(x) and not x.requires_grad else x + part
+            hidden.append(linear(self._activate(x.flatten(1)), inner.weight, inner.bias, gelu=True))
+        outer = torch.cat([p[1].weight, -q[1].weight], 1), p[1].bias - q[1].bias
+        return self._activate(add_product(linear(torch.cat(hidden, 1), *outer), self.gate, v))
 
     def _activate(self, x: Tensor) -> Tensor:
         return gelu_of_fresh(x) if self.activation else x

@@ -158,10 +158,13 @@ def test_refuses_bad_input():
         PointsToGrid("3x0e", LATTICE, RADIUS, kernel=Waves())(cloud(), torch.ones(30, 3))
     with pytest.raises(ValueError, match=r"needs \(shapes, 5, 4, 6, 1\)"):
         GridToPoints("0e", LATTICE, RADIUS)(torch.ones(1, 4, 4, 4, 1), cloud())
-    with pytest.raises(RuntimeError, match="beyond this layer's radius"):
-        PointsToGrid("0e", LATTICE, 0.5)(
-            lattice_graph(cloud().float(), LATTICE, 1.0), torch.ones(30, 1)
-        )
+    graph = lattice_graph(cloud().float(), LATTICE, 1.0)
+    for lattice, radius in [(LATTICE, 0.5), (LATTICE, 1.5), (Lattice((5, 4, 6), 0.5), 1.0)]:
+        with pytest.raises(ValueError, match="Call its own prepare"):
+            PointsToGrid("0e", lattice, radius)(graph, torch.ones(30, 1))
+    for pos, message in [(cloud(), "There are 2 fields"), (graph, "1 shapes in the graph")]:
+        with pytest.raises(ValueError, match=message):
+            GridToPoints("0e", LATTICE, 1.0)(pos, torch.ones(2, 5, 4, 6, 1))
     with pytest.raises(ValueError, match="only 1 shapes"):
         GridToPoints("0e", LATTICE, RADIUS)(
             torch.ones(1, 5, 4, 6, 1), cloud(2), batch=torch.arange(2)

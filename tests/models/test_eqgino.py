@@ -209,6 +209,22 @@ def prepared(model, count):
     return (geometry, inputs["features"]), {"conditions": inputs["conditions"]}
 
 
+@pytest.mark.parametrize("queries", [False, True])
+def test_joined_geometry_equals_the_loop(queries):
+    model, cases = small(directions=1), [case(count) for count in (30, 17, 9)]
+    each = [
+        model.prepare(x["pos"], directions=torch.randn(3), query=x["pos"][:5] if queries else None)
+        for x in cases
+    ]
+    loop = [
+        model(g, x["features"], conditions=x["conditions"])
+        for g, x in zip(each, cases, strict=True)
+    ]
+    features, conditions = (torch.cat([x[k] for x in cases]) for k in ("features", "conditions"))
+    joined = model.join([model.join(each[:2]), each[2]])
+    assert error(model(joined, features, conditions=conditions), torch.cat(loop)) < 1e-4
+
+
 def test_compiles_whole_for_any_number_of_points():
     model = small(size=9, depth=1).eval()
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="eager")

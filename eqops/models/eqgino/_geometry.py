@@ -1,6 +1,8 @@
 """EqGINO's points, brought into the coordinates of its lattice and joined to it."""
 
 import warnings
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -10,7 +12,7 @@ from ..._batches import direction_rows
 from ..._interface import interface
 from ...bases import PublishedFrame
 from ...graph import GridToPoints, PointCloud, PointsToGrid, check_geometry
-from ...graph._windows import is_vmapped
+from ...graph._joined import join_graphs
 
 if TYPE_CHECKING:
     from ._model import EqGINO
@@ -61,8 +63,24 @@ def find_geometry(
         if isinstance(getattr(model.head, "frame", None), PublishedFrame):  # has its own norm
             axes = direction_rows(given["directions"], cloud.shapes, pos).to(cloud.dtype)
         frame = cloud.at_queries(axes[:, 0]).contiguous(), ends.to(cloud.dtype)
-    rest = scales, owners, model.geometry_key, queries is not None
+    rest = scales, owners, model.made_for, queries is not None
     return EqGINOGeometry(sources, targets, heights.to(cloud.dtype), frame, *rest)
+
+
+def join_geometries(geometries: Sequence[EqGINOGeometry]) -> EqGINOGeometry:
+    """The prepared geometry of several shapes or batches, as that of one batch."""
+    if len({(x.made_for, x.has_queries) for x in geometries}) != 1:
+        raise ValueError("Pass geometries that one model prepared, all with queries or none.")
+    sources, targets, heights, frames, scales, batches, *_ = zip(*geometries, strict=True)
+    firsts = accumulate(map(len, scales), initial=0)
+    return geometries[0]._replace(
+        sources=join_graphs(sources),
+        targets=None if targets[0] is None else join_graphs(targets),
+        heights=torch.cat(heights),
+        frame=frames[0] and tuple(map(torch.cat, zip(*frames, strict=True))),
+        scales=torch.cat(scales),
+        target_batch=torch.cat([x + first for x, first in zip(batches, firsts, strict=False)]),
+    )
 
 
 def _check_used(model: "EqGINO", cloud: PointCloud, normals: Tensor | None, kept: bool) -> None:
@@ -121,8 +139,6 @@ def _connect(
         if getattr(part, "quadrature", None) == "sum":  # the area that makes a node's sum about 1
             given["weights"] = cloud.shares * (max(part.lattice.half_widths) / part.radius) ** 2
     if is_standard(part):
-        if is_vmapped(pos):
-            return Bare(pos, given)
         return part.connect(pos, **given, shapes=cloud.shapes, dtype=cloud.dtype, kept=kept)
 
     taken = interface(part).keywords

@@ -1,6 +1,6 @@
 """EqGINO: points to a lattice, Fourier blocks, and back to points."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -9,17 +9,16 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from ..._compute.dense import join
-from ..._compute.eager import is_eager_cpu
+from ..._compute.eager import is_eager_cpu, is_vmapped
 from ..._compute.recompute import recomputed
 from ..._interface import POINT_KEYWORDS, interface
 from ...bases import LocalFrameHead
 from ...graph import (
-    LatticeGraph,
     check_inputs,
 )
 from ...nn import MLP
 from ...spectral import PublishedFourierBlock
-from ._geometry import EqGINOGeometry, call, describe, find_geometry, is_standard
+from ._geometry import EqGINOGeometry, call, describe, find_geometry, is_standard, join_geometries
 from ._parts import check_parts, direction_irreps, feature_irreps, takes_frame
 from ._reference import plain_keys, reference_settings, translate
 from ._standard import encoder_irreps, standard_parts
@@ -173,9 +172,9 @@ class EqGINO(nn.Module):
             pos = find_geometry(self, pos, given, kept=False)
         elif any(x is not None for x in given.values()):
             raise ValueError("pos is already prepared. Pass all but features and conditions there.")
-        elif pos.made_for != self.geometry_key:
+        elif pos.made_for != self.made_for:
             raise ValueError(
-                f"pos was prepared for {pos.made_for}, but this model has {self.geometry_key}. "
+                f"pos was prepared for {pos.made_for}, but this model has {self.made_for}. "
                 "Call its own prepare."
             )
         x, c = check_inputs(self, features, conditions, pos.heights, pos.scales.shape[0])
@@ -322,7 +321,14 @@ class EqGINO(nn.Module):
         return model
 
     @property
-    def geometry_key(self) -> str:
+    def join(self) -> Callable[[Sequence[EqGINOGeometry]], EqGINOGeometry]:
+        """``model.join(geometries)`` makes one batch of prepared shapes. Swapped ends lack it."""
+        if not (is_standard(self.encoder) and is_standard(self.decoder)):
+            raise AttributeError("join")
+        return join_geometries
+
+    @property
+    def made_for(self) -> str:
         """All that prepared geometry depends on."""
         dtype = next(self.parameters()).dtype
         return f"{self._stamp}, rescale={self.rescale}, {self.default_weights} weights, {dtype}"
@@ -353,7 +359,7 @@ class EqGINO(nn.Module):
         """The lifted field through the blocks, the decoder and the projection."""
         targets = geometry.sources if geometry.targets is None else geometry.targets
         project = partial(self.projection, **self._keywords("projection", c, geometry.target_batch))
-        if not (is_standard(self.decoder) and isinstance(targets, LatticeGraph)):
+        if not is_standard(self.decoder):
             v = self._through_blocks(v, c, None)
             return project(call(self.decoder, targets, v, self._keywords("decoder", c)))
         v = self._process(v, c, targets.nodes)
@@ -364,6 +370,8 @@ class EqGINO(nn.Module):
     def _process(self, v: Tensor, c: Tensor, nodes: Tensor) -> Tensor:
         """The blocks' output at the nodes that the decoder reads."""
         published = all(isinstance(block, PublishedFourierBlock) for block in self.blocks)
+        if is_vmapped(nodes):
+            return self._through_blocks(v, c, None).flatten(0, 3).index_select(0, nodes)
         if not (published and is_eager_cpu(v)) or v[1:].numel() < _FIELD_VALUES:
             return self._through_blocks(v, c, nodes)
         fields = v.split(max(1, _FIELD_VALUES // v[0].numel()))
