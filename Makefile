@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs speed cuda
+.PHONY: demo test properties lint docs speed cuda
 
 demo: .venv/with-train
 	$(BIN)/eqops demo
 
 test: .venv/with-dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadfile
+
+# Every property test, on hundreds of fresh examples.
+properties: .venv/with-dev
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto -m hypothesis --hypothesis-profile=thorough
 
 lint: .venv/with-dev
 	$(BIN)/ruff check .

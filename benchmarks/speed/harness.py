@@ -12,8 +12,6 @@ from pathlib import Path
 
 import torch
 
-from eqops._compute import memory as _memory
-
 Setup = Callable[[torch.device], Callable[[], object]]
 
 
@@ -63,9 +61,6 @@ def measure(setup: Setup, device: torch.device, budget: float = 1.0) -> Cost:
     least three times, or once if it takes over ten seconds. Past two minutes it stands alone.
     """
     torch.manual_seed(0)
-    if _memory._reused:  # so that no row gains from the large fields of an earlier one
-        _memory._reused = 0
-        _memory.reuse_freed_memory()
     call = setup(device)
     _reset_peak(device)
     first, times = _time(call, device), []

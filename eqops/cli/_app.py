@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from .._compute.memory import reuse_freed_memory
+from .._compute.process import tune_process
 from ._check import check
 from ._demo import demo
 from ._evaluate import evaluate
@@ -38,15 +38,15 @@ def _options(
         raise typer.Exit
 
 
-def _tune_process() -> None:
+def _take_over_process() -> None:
     # Importing PyTorch makes a million lasting objects, which the collector need not revisit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    reuse_freed_memory()
+    tune_process()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, by default from ``sys.argv``, and exit."""
     if arguments is None:
-        _tune_process()
+        _take_over_process()
     app(arguments, prog_name="eqops")

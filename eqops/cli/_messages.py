@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 import typer
 
 BAD_INPUT, INTERRUPTED = 2, 130
+_NO_MEMORY = re.compile("out of memory|can't allocate memory|bad_alloc|size calculation overflow")
 
 
 class _Notices(logging.Handler):
@@ -20,7 +22,7 @@ class _Notices(logging.Handler):
         self.stream, self.seen = stream, set[str]()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (text := record.getMessage()) not in self.seen:
+        if (text := record.getMessage()) not in self.seen or hasattr(record, "repeat"):
             self.seen.add(text)
             print(text, file=self.stream, flush=True)
 
@@ -39,6 +41,11 @@ def with_plain_messages(command: Callable[..., Any]) -> Callable[..., Any]:
         except (ValueError, OSError, ImportError, FloatingPointError, MemoryError) as error:
             _say("Error", _explain(error))
             raise typer.Exit(BAD_INPUT) from error
+        except RuntimeError as error:  # which is how PyTorch runs out of memory
+            if not _NO_MEMORY.search(str(error)):
+                raise
+            _say("Error", _explain(MemoryError(str(error).splitlines()[0])))
+            raise typer.Exit(BAD_INPUT) from error
         except KeyboardInterrupt as stop:
             print(f"Interrupted. {stop}", file=sys.stderr)
             raise typer.Exit(INTERRUPTED) from stop
@@ -52,6 +59,11 @@ def with_plain_messages(command: Callable[..., Any]) -> Callable[..., Any]:
 def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return (
+            f"The device ran out of memory ({str(error)[:200] or 'no size was given'}). Choose a "
+            "smaller model, --batch or --points, or another --device."
+        )
     return str(error) or type(error).__name__
 
 

@@ -1,67 +1,47 @@
 """``eqops predict``."""
 
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
-
-from ._arguments import Conditions, Device, Directions, Files, Run, Table, flag, given, option
+from . import _arguments as a
+from ._arguments import flag, option
 
 
 def predict(
-    run: Run,
-    files: Files,
+    run: a.Run,
+    files: a.Files,
     out: Annotated[Path, option("FOLDER", "Where to write STEM.vtp or STEM.vtu.")],
-    direction: Directions = None,
-    condition: Conditions = None,
-    table: Table = None,
-    pressure: Annotated[str | None, option("NAME", "Print the force from this target.")] = None,
-    shear: Annotated[
-        str | None,
-        option(
-            "[-]NAME",
-            "Add this target as the traction on the body. OpenFOAM's wall shear needs the minus.",
-        ),
+    summary: Annotated[
+        Path | None, option("CSV", "Write a row for each case: familiar or not, forces and peaks.")
     ] = None,
-    speed: Annotated[float, typer.Option(metavar="U", help="For drag and lift.")] = 1.0,
-    density: Annotated[
-        float, typer.Option(metavar="RHO", help="Leave at 1 if the fields are divided by it.")
-    ] = 1.0,
-    area: Annotated[float | None, option("A", "The reference area (the frontal area).")] = None,
-    device: Device = "cpu",
-    overwrite: Annotated[bool, flag("--overwrite", "Replace files in --out.")] = False,
+    query: Annotated[
+        Path | None, option("FILE", "Also predict at the points of this grid, slice or mesh.")
+    ] = None,
+    sensitivity: Annotated[
+        str | None,
+        option("drag|lift|NAME", "Add its derivative, or its smooth peak's, along the normal."),
+    ] = None,
+    model: a.Model = None,
+    direction: a.Directions = None,
+    condition: a.Conditions = None,
+    table: a.Table = None,
+    patch: a.Patch = None,
+    time: a.Time = None,
+    scale: a.Scale = None,
+    units: a.Units = None,
+    fluid: a.Fluid = None,
+    pressure: a.Pressure = None,
+    shear: a.Shear = None,
+    speed: a.Speed = None,
+    density: a.Density = None,
+    area: a.Area = None,
+    reference_pressure: a.ReferencePressure = None,
+    device: a.Device = "cpu",
+    overwrite: Annotated[bool, flag("--overwrite", "Replace earlier predictions.")] = False,
 ) -> None:
-    """Add a run's predictions to meshes, for ParaView, and print forces."""
+    """Add a run's predictions and their bounds to meshes, for ParaView, and print forces."""
+    keywords = a.case_keywords(locals())
     from ..training import load
 
-    surrogate, report = load(run, device), None
-    if pressure or shear:
-        targets = [field.name for field in surrogate.schema.targets]
-        for name in filter(None, [pressure, shear and shear.removeprefix("-")]):
-            if name not in targets:
-                raise ValueError(f"This run predicts {', '.join(targets)}, but not {name}.")
-        reference = {"speed": speed, "density": density, "area": area}
-        report = partial(_print_forces, pressure=pressure, shear=shear, reference=reference)
-    values = given(direction, condition)
-    surrogate.write(files, out, table=table, overwrite=overwrite, report=report, **values)
-
-
-def _print_forces(
-    sample: Any, fields: Any, pressure: str | None, shear: str | None, reference: dict[str, Any]
-) -> None:
-    from .. import data
-
-    signed = fields | {f"-{name}": -values for name, values in fields.items()}
-    loads = sample, signed.get(pressure), signed.get(shear)
-    print("  force", ", ".join(f"{x:.5g}" for x in data.force(*loads).tolist()))
-    flow, up = sample.directions.get("flow"), sample.directions.get("up")
-    if flow is None:
-        print("  Drag needs a direction called flow, and lift also one called up.")
-        return
-    if reference["area"] is None:
-        reference = reference | {"area": data.frontal_area(sample, flow).item()}
-    text = f"  drag coefficient {data.drag_coefficient(*loads, flow=flow, **reference):.4f}"
-    if up is not None:
-        text += f", lift {data.lift_coefficient(*loads, flow=flow, up=up, **reference):.4f}"
-    print(text, f"({', '.join(f'{name} {value:.5g}' for name, value in reference.items())})")
+    keywords |= {"summary": summary, "query": query, "sensitivity": sensitivity}
+    load(run, device, model=model).write(files, out, overwrite=overwrite, **keywords)

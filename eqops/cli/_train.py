@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ._arguments import Directions, Table, flag, option
-
-Names = list[str] | None
+from . import _arguments as a
+from ._arguments import Names, flag, option
 
 
 def train(
@@ -19,22 +18,34 @@ def train(
         Names,
         option(
             "NAME[:TYPE]",
-            "An array to predict. One component is a scalar and three a vector, unless TYPE is "
-            "irreps (1e, 3x0e), vtk or voigt (six components) or tensor (nine). Repeatable.",
+            "An array or a table's column to predict. One component is a scalar and three a "
+            "vector, unless TYPE is irreps (1e, 3x0e), vtk, voigt, abaqus or openfoam (six "
+            "components) or tensor (nine). Repeatable.",
         ),
     ] = None,
     input: Annotated[
         Names, option("NAME[:TYPE]", "An array that the model sees. Repeatable.")
     ] = None,
-    direction: Directions = None,
+    direction: a.Directions = None,
     condition: Annotated[
         Names, option("NAME", "A number per case, from --table or field data. Repeatable.")
     ] = None,
-    table: Table = None,
-    chiral: Annotated[bool | None, flag("--chiral", "Let mirror images differ.")] = None,
-    model: Annotated[str | None, option("steerable|eqgino", "The model (steerable).")] = None,
+    table: a.Table = None,
+    patch: a.Patch = None,
+    time: a.Time = None,
+    volume_target: Annotated[
+        Names, option("NAME[:TYPE]", "An array to predict around the shape. Repeatable.")
+    ] = None,
+    volumes: a.Volumes = None,
+    scale: a.Scale = None,
+    units: a.Units = None,
+    fluid: a.Fluid = None,
+    chiral: Annotated[bool | None, flag("--chiral", "Let reflected cases differ.")] = None,
+    model: Annotated[
+        str | None, option("NAME", "steerable (the default), eqgino, or package.module:factory.")
+    ] = None,
     options: Annotated[
-        Names, option("NAME=VALUE", "A keyword of the model's build. Repeatable.", "--option")
+        Names, option("NAME=VALUE", "A keyword of the model's factory. Repeatable.", "--option")
     ] = None,
     preset: Annotated[str | None, option("NAME", "Settings for a data set of the paper.")] = None,
     config: Annotated[Path | None, option("FILE", "Settings in TOML, JSON or YAML.")] = None,
@@ -47,7 +58,9 @@ def train(
     points: Annotated[
         int | None, option("N", "Points drawn from a large case (50,000); 0 for all.")
     ] = None,
-    rotate: Annotated[str | None, option("cube|any", "Turn each case at random.")] = None,
+    rotate: Annotated[
+        str | None, option("cube|any|axis|any-axis", "Rotate each case at random.")
+    ] = None,
     learning_rate: Annotated[float | None, option("RATE", "The peak learning rate.")] = None,
     validation: Annotated[
         float | None, option("SHARE|N", "Cases to hold out (a tenth, from ten cases up).")
@@ -63,7 +76,9 @@ def train(
     nodes: Annotated[int | None, option("N", "Machines (1).")] = None,
     precision: Annotated[str | None, option("32|bf16-mixed", "Arithmetic (32).")] = None,
     resume: Annotated[bool, flag("--resume", "Continue the run in --out.")] = False,
-    overwrite: Annotated[bool, flag("--overwrite", "Replace the run in --out.")] = False,
+    overwrite: Annotated[
+        bool, flag("--overwrite", "Replace the run in --out, once this one has finished.")
+    ] = False,
 ) -> None:
     """Train a surrogate on simulation results.
 

@@ -1,54 +1,96 @@
-"""Finding cases, and giving each its conditions and directions."""
+"""Finding cases, and reading each with its row of a table, in the units asked for."""
 
 import os
-import zlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from .. import data
 from ..data import Sample
+from ._config import Config
 from ._fields import split_type
-from ._schema import condition_value, point_values
+from ._naming import row_of, unique_names
+from ._units import converted
 
 Source = str | os.PathLike[str] | Sample
 Sources = Source | Iterable[Source]
 
-_SURELY_FINE = 1_000_000  # points
-_WIDEST_SPACING = 0.137  # in root mean square radii
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
     """A sample that is read on demand. ``name`` is unique among the cases found with it."""
 
     name: str
-    load: Callable[[], Sample]
-    path: Path | None = None
+    source: Path | Sample | Callable[[], Sample]
+    config: Config
+    row: dict[str, Any] = field(default_factory=dict)  # what a table adds to the sample
+    problem: str | None = None  # raised on reading, so that it stops no other case
+    volume: Path | Sample | None = None
+    patch_if_any: bool = False  # a patch remembered from training need not be in a new STL
 
     def __str__(self) -> str:
         return str(self.path or self.name)
+
+    @property
+    def path(self) -> Path | None:
+        return self.source if isinstance(self.source, Path) else None
+
+    @property
+    def scale(self) -> float | None:
+        """The factor on its coordinates, if the user has stated one. The last that fits wins."""
+        fitting = [x for pattern, x in self.config.scale.items() if self.is_called(pattern)]
+        return fitting[-1] if fitting else None
+
+    def is_called(self, pattern: str) -> bool:
+        by_path = self.path is not None and self.path.absolute().match(pattern)
+        return pattern == self.name or fnmatchcase(self.name, pattern) or by_path
+
+    @cached_property
+    def selection(self) -> dict[str, Any]:
+        """The keywords of :func:`eqops.data.read` that choose the case from its file."""
+        patch = self.config.patch
+        if patch and self.patch_if_any and not (self.path and data.contents(self.path).parts):
+            patch = []
+        return {"patch": patch or None, "time": self.config.time} if self.path else {}
+
+    def load(self) -> Sample:
+        if self.problem:
+            raise ValueError(self.problem)
+        if isinstance(self.source, Path):
+            sample = data.read(self.source, **self.selection)
+        else:
+            sample = self.source if isinstance(self.source, Sample) else self.source()
+        added = {key: getattr(sample, key) | values for key, values in self.row.items()}
+        fluid = self.config.fluid or sample.fluid
+        return self.convert(replace(sample, name=self.name, fluid=fluid, **added))
+
+    def load_volume(self) -> Sample | None:
+        if isinstance(self.volume, Path):
+            return self.convert(data.read(self.volume, time=self.config.time))
+        return self.volume and self.convert(self.volume)
+
+    def convert(self, sample: Sample) -> Sample:
+        sample = converted(sample, self.config.units)
+        return sample if self.scale in (None, 1) else data.rescaled(sample, self.scale)
 
 
 class Problems:
     """Gathers what is wrong with many cases, to report it all at once."""
 
-    def __init__(self) -> None:
-        self.lines: list[str] = []
+    def __init__(self, lines: Iterable[str] = ()) -> None:
+        self.lines = list(lines)
 
     @contextmanager
     def of(self, case: Case) -> Iterator[None]:
         try:
             yield
         except (ValueError, OSError) as error:
-            named = case.path and case.path.name in str(error)
+            named = case.path and str(case.path) in str(error)
             self.lines.append(str(error) if named else f"{case}: {error}")
 
     def check(self) -> None:
@@ -63,141 +105,103 @@ def listed(sources: Sources) -> list[Source]:
     return [sources] if isinstance(sources, str | os.PathLike | Sample) else list(sources)
 
 
-def find_cases(sources: Sources, table: str | os.PathLike[str] | None = None) -> list[Case]:
-    """The cases in files, folders and samples. A row of ``table`` goes with each."""
-    items = listed(sources)
-    skipped = Path(table).resolve() if table else None
-    found: dict[Any, Path | Sample] = {}
-    for item in items:
-        if isinstance(item, Sample):
-            found[len(found)] = item
-        else:
-            found |= {path.resolve(): path for path in data.find_files([item])}
-    found.pop(skipped, None)
-    if not found:
+def find_cases(sources: Sources, config: Config, volumes: Sources = ()) -> list[Case]:
+    """The cases in files, folders and samples, to be read as ``config`` says."""
+    items = _items(sources, skip=config.table)
+    if not items:
         raise ValueError("There are no cases. Name at least one file or folder.")
-    cases = [
-        Case(name, partial(replace, item, name=name))
-        if isinstance(item, Sample)
-        else Case(name, partial(data.read, item), item)
-        for name, item in zip(_unique_names(list(found.values())), found.values(), strict=True)
-    ]
-    if table is None:
-        return cases
-    rows = {name.lower(): row for name, row in data.read_cases(table).items()}
-    return [replace(case, load=partial(_with_row, case, rows, table)) for case in cases]
+    cases = [Case(name, x, config) for name, x in zip(unique_names(items), items, strict=True)]
+    for pattern in config.scale:
+        if not any(case.is_called(pattern) for case in cases):
+            raise ValueError(f"--scale names {pattern!r}, but no case is called so.")
+    if config.volume_targets:
+        cases = _with_volumes(cases, _items(volumes))
+    return _with_rows(cases, config) if config.table else cases
 
 
-def dataset_cases(layout: str, folders: Sequence[Any]) -> dict[str, list[Case]]:
+def dataset_cases(folders: Sequence[Any], config: Config) -> dict[str, list[Case]]:
     """The splits of a public data set."""
     if len(folders) != 1:
-        raise ValueError(f"The {layout} data set is one folder, but {len(folders)} were named.")
+        raise ValueError(
+            f"The {config.layout} data set is one folder, but {len(folders)} were named."
+        )
+    if config.table or config.validation_data or config.patch:
+        raise ValueError(f"The {config.layout} data set brings its own conditions and splits.")
     return {
-        split: [Case(name, partial(samples.__getitem__, i)) for i, name in enumerate(samples.names)]
-        for split, samples in data.load_dataset(layout, folders[0]).items()
+        split: [
+            Case(name, partial(samples.__getitem__, i), config)
+            for i, name in enumerate(samples.names)
+        ]
+        for split, samples in data.load_dataset(str(config.layout), folders[0]).items()
     }
 
 
-def with_directions(sample: Sample, directions: Mapping[str, Any]) -> Sample:
-    """Set directions from three numbers, from ``"X,Y,Z"`` or from ``"@ARRAY"``."""
-    names = {spec: split_type(spec)[0] for spec in directions}
-    found = {name: _direction(sample, name, directions[spec]) for spec, name in names.items()}
-    lengths = {name: vector.norm().item() for name, vector in found.items()}
-    return replace(
-        sample, directions=sample.directions | found, conditions=sample.conditions | lengths
-    )
+def _items(sources: Sources, skip: str | None = None) -> list[Path | Sample]:
+    """Each file once, in an order that is not that of the arguments, and then the samples."""
+    items = listed(sources)
+    files = data.find_files(item for item in items if not isinstance(item, Sample))
+    unique = {path.resolve(): path for path in sorted(files, key=data.natural_order, reverse=True)}
+    unique.pop(Path(skip).resolve() if skip else Path(), None)
+    paths = sorted(unique.values(), key=lambda path: data.natural_order(path.absolute()))
+    return [*paths, *(item for item in items if isinstance(item, Sample))]
 
 
-def is_per_case(direction: Any) -> bool:
-    return isinstance(direction, str) and direction.startswith("@")
+def _with_rows(cases: list[Case], config: Config) -> list[Case]:
+    table = data.read_cases(str(config.table))
+    for spec in (*config.conditions, *config.inputs, *config.targets):
+        if (name := split_type(spec)[0]) in table.text:
+            raise ValueError(
+                f"{config.table}: The column {name} holds text, such as "
+                f"{next(iter(table.text[name].values()))!r}, but a model takes numbers. Write "
+                "plain numbers, with any unit in the header."
+            )
+    found, claims = [], defaultdict(list)
+    for case in cases:
+        try:
+            key = row_of(case.path or replace(case.source, name=case.name), table)  # type: ignore[type-var]
+        except ValueError as error:
+            found.append(replace(case, problem=f"{error} The table is {config.table}."))
+            continue
+        conditions, directions = table[key]
+        row = {"conditions": conditions, "directions": directions, "units": table.units}
+        found.append(replace(case, row=row))
+        claims[key].append(case)
+    for key, rivals in claims.items():
+        # One case may well be saved in two formats.
+        if len({c.path.resolve().with_suffix("") if c.path else c for c in rivals}) > 1:
+            raise ValueError(
+                f"{config.table}: The row {key!r} fits both {rivals[0]} and {rivals[-1]}. Give "
+                "each case a row of its own, named by its path, as in folder/file."
+            )
+    return found
 
 
-def filled(sample: Sample, weighted: bool, resolution: float = 1.0) -> Sample:
-    """The sample with more points, after its own, on faces too large for a model to integrate."""
-    if not weighted or len(sample.pos) >= _SURELY_FINE:
-        return sample
-    return data.refine(sample, min(_WIDEST_SPACING, 1 / resolution))
+def _with_volumes(cases: list[Case], volumes: list[Path | Sample]) -> list[Case]:
+    """Pair each surface with the volume of its name or, failing that, in the nearest folder."""
+    if not volumes:  # a patch's own file may hold the volume too
+        return [replace(case, volume=case.path if case.config.patch else None) for case in cases]
+    if all(isinstance(v, Sample) for v in volumes) and len(volumes) == len(cases):
+        return [replace(case, volume=v) for case, v in zip(cases, volumes, strict=True)]
+    places: Mapping[Any, list[Path | Sample]] = defaultdict(list)
+    for volume in volumes:
+        for key in _places(volume):
+            places[key].append(volume)
+    surfaces: dict[Any, int] = defaultdict(int)
+    for case in cases:
+        for key in _places(case.source):
+            surfaces[key] += 1
+
+    def paired(case: Case) -> Case:
+        for key in _places(case.source):
+            if len(places[key]) == surfaces[key] == 1:
+                return replace(case, volume=places[key][0])
+        problem = "No volume has its name, or shares a folder with it alone. Add one to --volume."
+        return replace(case, problem=problem)
+
+    return list(map(paired, cases))
 
 
-def fingerprint(sample: Sample, settings: Mapping[str, Any]) -> str:
-    """A checksum of a case's points, and of what the ``settings`` of a run take from it."""
-    arrays = (split_type(spec)[0] for spec in (*settings["targets"], *settings["inputs"]))
-    parts = [sample.pos, *(point_values(sample, name) for name in arrays)]
-    parts += [condition_value(sample, name) for name in settings["conditions"]]
-    parts += [sample.directions[split_type(spec)[0]] for spec in settings["directions"]]
-    checksum = 0
-    for x in parts:
-        checksum = zlib.crc32(x.contiguous().numpy(force=True).data, checksum)
-    return f"{checksum:08x}"
-
-
-def _unique_names(items: Sequence[Path | Sample]) -> list[str]:
-    """Stems, with the folder or the extension added where two would be the same."""
-
-    def spellings(item: Path | Sample) -> list[str]:
-        if isinstance(item, Sample):
-            return [item.name or "case"] * 3
-        return [
-            item.stem,
-            f"{item.absolute().parent.name}_{item.stem}",
-            f"{item.stem}_{item.suffix[1:]}",
-        ]
-
-    options = [spellings(item) for item in items]
-    counts = Counter(name.lower() for names in options for name in set(names))
-    chosen = []
-    for number, names in enumerate(options, 1):
-        name = next((n for n in names if counts[n.lower()] == 1), None)
-        if name is None:
-            name = f"{names[0]}_{number}"
-            while counts[name.lower()]:
-                name += "_"
-            counts[name.lower()] = 1
-        chosen.append(name)
-    return chosen
-
-
-def _with_row(case: Case, rows: Mapping[str, Any], table: Any) -> Sample:
-    keys = [case.name]
-    if case.path:  # files that share a stem are often told apart by their folders
-        keys += [case.path.name if case.name == case.path.stem else case.path.parent.name]
-    row = next((rows[key.lower()] for key in keys if key.lower() in rows), None)
-    if row is None:
-        raise ValueError(
-            f"The table {table} has no row {case.name!r}. Its rows are {', '.join(list(rows)[:5])}"
-            f"{' and more' if len(rows) > 5 else ''}. Add one for this case."
-        )
-    sample, (conditions, directions) = case.load(), row
-    return replace(
-        sample, conditions=sample.conditions | conditions, directions=sample.directions | directions
-    )
-
-
-def _direction(sample: Sample, name: str, value: Any) -> Tensor:
-    if is_per_case(value):
-        return _array_direction(sample, name, value[1:] or name)
-    try:
-        parts = value.strip("()[] ").split(",") if isinstance(value, str) else value
-        x, y, z = map(float, parts)
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"The direction {name} is {value!r}. Write it as {name}=X,Y,Z or {name}=@ARRAY."
-        ) from None
-    return torch.tensor([x, y, z], dtype=torch.float64)
-
-
-def _array_direction(sample: Sample, name: str, array: str) -> Tensor:
-    if array in sample.directions:
-        return sample.directions[array]
-    arrays = sample.cell_fields | sample.fields
-    vectors = [key for key, values in arrays.items() if values.shape[1:] == (3,)]
-    if array not in vectors:
-        raise ValueError(
-            f"The direction {name} comes from {array!r}, which is not among the vectors here "
-            f"({', '.join([*sample.directions, *vectors]) or 'none'}). Add it to the file or to a "
-            f"table, or give {name}=X,Y,Z."
-        )
-    values = arrays[array].double()
-    if values.mean(0).norm() < 1e-3 * values.norm(dim=1).mean():
-        raise ValueError(f"The vectors of {array!r} cancel, so they give {name} no direction.")
-    return values.mean(0)
+def _places(item: Any) -> list[Any]:
+    if isinstance(item, Sample):
+        return [item.name]
+    return [data.case_name(item), *item.resolve().parents]

@@ -1,29 +1,55 @@
 """Training data: checked before the first step, kept while it fits, and drawn reproducibly."""
 
-import logging
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
+from .. import data
 from ..data import Sample
-from ..groups import cube_rotations, random_rotation
-from ._cases import Case, Problems, dataset_cases, filled, find_cases, fingerprint, with_directions
+from ._cases import Case, Problems, Source, dataset_cases, find_cases
 from ._config import Config
-from ._fields import split_type
+from ._decks import with_deck_inputs
+from ._network import Network
 from ._progress import progress
-from ._schema import Example, Schema, condition_value, point_values, unit_direction
+from ._queries import with_volume
+from ._rotations import rotations
+from ._schema import Example, Schema, scaled_arrays, transformed
+from ._split import Split
+from ._survey import Record, check_together, examine, read_for_training
+from ._view import WIDEST_SPACING, View, rows_of, subsample, view_of
 
-log = logging.getLogger("eqops")
+_ORDER, _DRAW = 1, 2  # separate streams of random numbers
+_THOROUGH = 16  # cases whose symmetry and side of the fluid are looked into
+_FEWEST_AROUND = 2048  # points drawn from a volume
 
-_SPLIT, _ORDER, _DRAW = range(3)  # separate streams of random numbers
-_FEWEST_TO_SPLIT = 10
+
+class Processes(NamedTuple):
+    """This process among those that train together. ``gather`` lists what each passes to it."""
+
+    rank: int = 0
+    size: int = 1
+
+    def gather(self, value: Any) -> list[Any]:
+        values = [value] * self.size
+        if self.size > 1:
+            torch.distributed.all_gather_object(values, value)
+        return values
+
+    def share(self, cases: Sequence[Case], label: str) -> Iterator[tuple[int, Case]]:
+        own = list(enumerate(cases))[self.rank :: self.size]
+        return iter(progress(own, label, disable=self.rank > 0))
+
+    def problems(self, own: Problems) -> Problems:
+        return Problems(line for lines in self.gather(own.lines) for line in lines)
+
+
+class Draw(NamedTuple):
+    example: Example
+    number: int | None  # of its case, or None if the geometry was changed
+    rows: Tensor | None  # the case's points that it holds, if not all
 
 
 class Cache:
@@ -37,185 +63,172 @@ class Cache:
         if key in self.values:
             return self.values[key]
         value = make()
-        leaves = tree_leaves(vars(value) if isinstance(value, Sample) else value)
-        size = sum(x.nbytes for x in leaves if isinstance(x, Tensor))
-        if size <= self.free:
+        if (size := _bytes(value, set())) <= self.free:
             self.free -= size
             self.values[key] = value
         return value
 
+    def __reduce__(self) -> tuple[type, tuple[float]]:
+        return Cache, (0,)  # a worker that is sent tensors holds a file open for each
+
 
 class TrainingData:
-    """The cases of a run, each cut down to what ``config`` names."""
+    """The cases of a run. Each process reads its share, and learns of the rest from the others."""
 
-    def __init__(self, config: Config, samples: Sequence[Sample] = ()) -> None:
+    def __init__(
+        self,
+        config: Config,
+        samples: Sequence[Sample] = (),
+        volumes: Sequence[Sample] = (),
+        processes: Processes | None = None,
+    ) -> None:
+        self.processes = processes = processes or Processes()
+        cases, self.named_for_validation = _find(config, samples, volumes)
+        if (chosen := with_deck_inputs(config, cases)) is not config:
+            config = chosen
+            cases, self.named_for_validation = _find(config, samples, volumes)
         self.config, self.cache = config, Cache(config.cache_gb)
-        self.train, self.validation = _split(config, samples)
-        self.arrays = [split_type(spec)[0] for spec in (*config.targets, *config.inputs)]
-        self.directions = [split_type(spec)[0] for spec in config.directions]
-        self.have_normals = True
-        self.fingerprints: dict[str, dict[str, str]] = {"train": {}, "validation": {}}
-        self.own_points: dict[Case, int] = {}  # those with known targets, which come first
-        self._survey()
+        self.split: Split = {}
+        self.spacing = WIDEST_SPACING if config.weighted else None
+        found, problems = {}, Problems()
+        stride = -(-len(cases) // _THOROUGH)
+        for number, case in processes.share(cases, "Reading"):
+            with problems.of(case):
+                found[number] = self._examine(case, number % stride == 0)
+        found = {n: record for part in processes.gather(found) for n, record in part.items()}
+        self.records = {cases[number]: found[number] for number in sorted(found)}
+        self.facts = check_together(self.records, processes.problems(problems))
+        self.types = next(iter(self.records.values())).schema
+        self.have_normals = all(record.has_normals for record in self.records.values())
 
-    def sample(self, case: Case) -> Sample:
-        return self.cache.get(case, lambda: self._trim(self._load(case)))
-
-    def _load(self, case: Case) -> Sample:
-        return with_directions(case.load(), self.config.directions)
-
-    def _trim(self, sample: Sample) -> Sample:
-        sample = filled(sample, self.config.weighted)
-        return Sample(
-            sample.pos,
-            sample.weights,
-            sample.normals,
-            fields={name: point_values(sample, name) for name in self.arrays},
-            conditions=sample.conditions,
-            directions={name: sample.directions[name] for name in self.directions},
-            name=sample.name,
+    def view(self, case: Case) -> tuple[View, Sample | None]:
+        """What a model sees of a case, and the volume around it if that has targets."""
+        return self.cache.get(
+            case, lambda: self._view(read_for_training(case)[0], case.load_volume(), self.types)
         )
 
-    def _survey(self) -> None:
-        """Read every case once, and report everything that is wrong with any of them."""
-        problems = Problems()
-        widths: dict[str, dict[int, list[Case]]] = defaultdict(lambda: defaultdict(list))
-        numbers, vectors, clouds = defaultdict(set), defaultdict(set), []
-        cases = [("train", c) for c in self.train] + [("validation", c) for c in self.validation]
-        for split, case in progress(cases, "Reading"):
-            with problems.of(case):
-                sample = self._inspect(case, problems, widths)
-                if problems.lines:
-                    continue
-                self.cache.get(case, partial(self._trim, sample))
-                self.own_points[case] = len(sample.pos)
-                self.fingerprints[split][case.name] = fingerprint(sample, vars(self.config))
-                clouds += [case] * (sample.normals is None)
-                for name, value in sample.conditions.items():
-                    numbers[name].add(f"{value:.3g}")
-                for name, vector in sample.directions.items():
-                    vectors[name].add(tuple(vector.tolist()))
-        for name, groups in widths.items():
-            if len(groups) > 1:
-                common, *others = sorted(groups, key=lambda width: -len(groups[width]))
-                problems.lines += [
-                    f"{case}: {name} has {width} components, but {common} in {groups[common][0]}. "
-                    "An array must have one width in every case."
-                    for width in others
-                    for case in groups[width]
-                ]
-        problems.check()
-        self.have_normals = not clouds
-        if 0 < len(clouds) < len(cases):
-            log.info("%s is a bare point cloud, so no case's normals are used.", clouds[0])
-        self._mention_unused("condition", numbers, [*self.config.conditions, *self.arrays])
-        read_from = [str(value).removeprefix("@") for value in self.config.directions.values()]
-        self._mention_unused("direction", vectors, [*self.directions, *read_from])
+    def respace(self, spacing: float | None) -> None:
+        """Make the views again if a model needs more points on their large faces."""
+        if spacing != self.spacing:
+            self.spacing, kept = spacing, self.cache.values
+            for case in [case for case, (view, _) in kept.items() if _is_coarse(view, spacing)]:
+                self.cache.free += _bytes(kept.pop(case), set())
 
-    def _inspect(self, case: Case, problems: Problems, widths: Any) -> Sample:
-        sample = case.load()
-        if not sample.weights.any() or (sample.pos == sample.pos[0]).all():
-            raise ValueError("The shape has collapsed: it has no extent, area or volume.")
-        for spec, name in zip(self.config.directions, self.directions, strict=True):
-            with problems.of(case):
-                sample = with_directions(sample, {spec: self.config.directions[spec]})
-                unit_direction(sample, name)
-        for name in self.arrays:
-            with problems.of(case):
-                widths[name][point_values(sample, name)[0].numel()].append(case)
-        for name in self.config.conditions:
-            with problems.of(case):
-                condition_value(sample, name)
-        return sample
+    def prepared(self, network: Network, schema: Schema, draw: Draw) -> tuple[Example, Any]:
+        """The example on the model's device, and its geometry, kept if it can serve again."""
+        example, key, rows = draw.example.to(network.device), draw.number, draw.rows
+        with torch.no_grad():
+            if key is None or (rows is not None and not network.prepares_whole):
+                return example, network.prepare(example)
+            if rows is None:
+                return example, self.cache.get(key, lambda: network.prepare(example))
+            whole = self.cache.get(
+                key, lambda: network.prepare(self.draw(key, schema).example.to(network.device))
+            )
+            return example, network.model.subset(whole, rows.to(network.device))
 
-    def _mention_unused(self, kind: str, seen: dict[str, set[Any]], used: list[str]) -> None:
-        for name, values in seen.items():
-            if len(values) > 1 and name not in used:
-                what = f"The length of {name}" if name in self.directions else name
-                log.info("%s differs between cases but is not used: see --%s %s.", what, kind, name)
+    def case(self, number: int) -> Case:
+        """Cases are numbered from the training ones on to the held-out ones."""
+        train, held = self.split["train"], self.split["validation"]
+        return train[number] if number < len(train) else held[number - len(train)]
+
+    def draw(self, number: int, schema: Schema, draw: int | None = None) -> Draw:
+        """A whole case, or the random part and rotation of it for the ``draw`` of that number."""
+        config, (whole, volume) = self.config, self.view(self.case(number))
+        rng = np.random.default_rng([config.seed, _DRAW, draw or 0])
+        view = whole if draw is None else subsample(whole, config.points, rng)
+        sample = view.sample
+        if volume is not None:
+            count = min(len(volume.pos), max(view.own, _FEWEST_AROUND))
+            rows = rng.choice(len(volume.pos), count, replace=False)
+            volume = rows_of(volume, torch.from_numpy(rows))
+        if config.rotate and draw is not None:
+            matrices = rotations(
+                config.rotate, torch.Generator().manual_seed(rng.integers(2**63).item())
+            )
+            matrix = matrices[rng.integers(len(matrices))]
+            sample = schema.transform(sample, matrix)
+            volume = volume and transformed(volume, schema.volume_targets, matrix)
+        example = schema.encode(sample)
+        counts = [1 if field.name in schema.numbers else view.own for field in schema.targets]
+        targets = [x[:count] for x, count in zip(example.targets, counts, strict=True)]
+        if volume is not None:
+            example = with_volume(example, volume.pos)
+            targets += [x.float() for x in scaled_arrays(volume, schema.volume_targets)]
+        is_fixed = sample is view.sample and volume is None
+        return Draw(
+            example._replace(targets=tuple(targets)), number if is_fixed else None, view.rows
+        )
+
+    def _examine(self, case: Case, thorough: bool) -> Record:
+        (sample, lengths), volume = read_for_training(case), case.load_volume()
+        record = examine(case, sample, lengths, volume, thorough)
+        self.cache.get(case, lambda: self._view(sample, volume, record.schema))
+        return record
+
+    def _view(
+        self, sample: Sample, volume: Sample | None, schema: Schema
+    ) -> tuple[View, Sample | None]:
+        view = view_of(sample, [*schema.targets, *schema.inputs], self.spacing)
+        return view, volume and view_of(volume, schema.volume_targets, None).sample
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"records": {}}  # of no use to a worker
 
 
-class Draws(torch.utils.data.Dataset[list[tuple[int | None, Example]]]):
-    """The examples of each step, as a function of the seed and the step alone.
+class Draws(torch.utils.data.Dataset[list[Draw]]):
+    """The examples of each step, as a function of the seed and the step alone."""
 
-    Each comes with its case's number, or None if its geometry was changed and cannot be reused.
-    """
+    def __init__(self, data: TrainingData, schema: Schema) -> None:
+        self.data, self.schema = data, schema
 
-    def __init__(self, data: TrainingData, schema: Schema, rank: int, processes: int) -> None:
-        self.data, self.schema, self.rank, self.processes = data, schema, rank, processes
-
-    def __getitem__(self, step: int) -> list[tuple[int | None, Example]]:
-        batch = self.data.config.batch
-        first = (step * self.processes + self.rank) * batch
+    def __getitem__(self, step: int) -> list[Draw]:
+        batch, (rank, processes) = self.data.config.batch, self.data.processes
+        first = (step * processes + rank) * batch
         return [self._draw(draw) for draw in range(first, first + batch)]
 
-    def _draw(self, draw: int) -> tuple[int | None, Example]:
-        config, count = self.data.config, len(self.data.train)
-        epoch, place = divmod(draw, count)
-        index = int(np.random.default_rng([config.seed, _ORDER, epoch]).permutation(count)[place])
-        case = self.data.train[index]
-        whole = self.data.sample(case)
-        rng = np.random.default_rng([config.seed, _DRAW, draw])
-        sample, known = subsample(whole, config.points, rng, self.data.own_points[case])
-        if config.rotate == "cube":
-            sample = self.schema.transform(sample, cube_rotations()[rng.integers(24)])
-        elif config.rotate == "any":
-            generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
-            sample = self.schema.transform(sample, random_rotation(generator=generator))
-        example = self.schema.encode(sample)
-        example = example._replace(targets=tuple(x[:known] for x in example.targets))
-        return index if sample is whole else None, example
+    def _draw(self, draw: int) -> Draw:
+        cases = self.data.split["train"]
+        epoch, place = divmod(draw, len(cases))
+        order = np.random.default_rng([self.data.config.seed, _ORDER, epoch]).permutation(
+            len(cases)
+        )
+        return self.data.draw(int(order[place]), self.schema, draw)
 
 
-def subsample(sample: Sample, count: int, rng: np.random.Generator, own: int) -> tuple[Sample, int]:
-    """At most ``count`` random points of the first ``own``, and as large a share of the others.
-
-    Returns them, with the same total weight on average, and how many are of the first ``own``.
-    """
-    if not 0 < count < own:
-        return sample, own
-    others = len(sample.pos) - own
-    drawn = [
-        rng.choice(own, count, replace=False),
-        own + rng.choice(others, others * count // own, replace=False),
-    ]
-    kept = torch.from_numpy(np.sort(np.concatenate(drawn)))
-    part = replace(
-        sample,
-        pos=sample.pos[kept],
-        weights=sample.weights[kept] * (own / count),
-        normals=None if sample.normals is None else sample.normals[kept],
-        fields={name: values[kept] for name, values in sample.fields.items()},
-    )
-    return part, count
+def outputs_for(schema: Schema, output: Tensor, example: Example) -> list[Tensor]:
+    """The parts of a model's output that a training example's targets go with."""
+    counts = [len(target) for target in example.targets]
+    return schema.split(output, example, max(counts[: len(schema.targets)]), counts[-1])
 
 
-def _split(config: Config, samples: Sequence[Sample]) -> tuple[list[Case], list[Case]]:
+def _find(
+    config: Config, samples: Sequence[Sample], volumes: Sequence[Sample]
+) -> tuple[list[Case], set[Case]]:
+    """All cases, and those that are named for validation."""
     if config.layout:
-        if config.table or config.validation_data:
-            raise ValueError(f"The {config.layout} data set brings its own conditions and splits.")
-        splits = dataset_cases(config.layout, config.data)
-        cases, held = splits["train"], splits.get("validation", [])
-    else:
-        cases, held = (
-            find_cases([*config.data, *samples, *config.validation_data], config.table),
-            [],
-        )
-    if config.validation_data:
-        paths = {case.path for case in find_cases(config.validation_data)}
-        held = [case for case in cases if case.path in paths]
-        cases = [case for case in cases if case.path not in paths]
-    elif config.validation is not None or not held:
-        share = config.validation
-        if share is None:
-            share = 0.1 if len(cases) >= _FEWEST_TO_SPLIT else 0
-        count = int(share) if share >= 1 or not share else max(1, round(share * len(cases)))
-        chosen = set(np.random.default_rng([config.seed, _SPLIT]).permutation(len(cases))[:count])
-        held = [case for i, case in enumerate(cases) if i in chosen]
-        cases = [case for i, case in enumerate(cases) if i not in chosen]
-    if not cases:
-        raise ValueError(
-            f"No case is left to train on, with {len(held)} held out for validation. "
-            "Add cases, or pass --validation 0."
-        )
-    return cases, held
+        splits = dataset_cases(config.data, config)
+        held = splits.get("validation", [])
+        return splits["train"] + held, set(held)
+    sources: list[Source] = [*config.data, *samples, *config.validation_data]
+    cases = find_cases(sources, config, [*config.volumes, *volumes])
+    held_paths = {path.resolve() for path in data.find_files(config.validation_data)}
+    return cases, {case for case in cases if case.path and case.path.resolve() in held_paths}
+
+
+def _is_coarse(view: View, spacing: float | None) -> bool:
+    if spacing is None or view.own < len(view.sample.pos):
+        return True
+    return data.refine(view.sample, spacing) is not view.sample
+
+
+def _bytes(value: Any, seen: set[int]) -> int:
+    """The memory of the tensors within any object, a model's own parts aside."""
+    if id(value) in seen or isinstance(value, torch.nn.Module | type):
+        return 0
+    seen.add(id(value))
+    if isinstance(value, Tensor | np.ndarray):
+        return value.nbytes if getattr(value, "layout", torch.strided) == torch.strided else 0
+    if not isinstance(value, list | tuple):
+        value = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    return sum(_bytes(item, seen) for item in value)

@@ -1,8 +1,7 @@
 """Measuring a surrogate's errors, as given or under rotations."""
 
-import math
 import os
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -10,78 +9,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import data
 from ..data import Sample
-from ..groups import cube_rotations, random_rotation
-from ._cases import Problems, Sources, fingerprint
-from ._metrics import componentwise_relative_l2, mean_absolute_error, relative_l2
+from ._cases import Problems, Sources
+from ._evaluation import CaseErrors, Errors, Evaluation
+from ._fields import Field
+from ._forces import Forces
+from ._identity import fingerprint, signature
+from ._metrics import (
+    centred_relative_l2,
+    componentwise_relative_l2,
+    mean_absolute_error,
+    relative_l2,
+)
+from ._pictures import draw_fields, draw_parity
 from ._progress import progress
-from ._schema import point_values
-from ._surrogate import Surrogate
-
-Errors = dict[str, dict[str, float]]  # by target, then by metric
-
-_RANDOM_TURNS = 8
-
-
-@dataclass(frozen=True)
-class CaseErrors:
-    """One case's errors. ``seen`` is ``"train"`` or ``"validation"`` if the run met it there."""
-
-    name: str
-    seen: str | None
-    errors: Errors
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """Errors in physical units for each case and target. Printing it gives a table.
-
-    Under rotations each error is their mean, and ``rotation_spread`` is the greatest
-    ``relative_l2`` less the least.
-    """
-
-    cases: list[CaseErrors]
-    rotate: str | None
-
-    @property
-    def overall(self) -> Errors:
-        """The mean over the cases."""
-        return {
-            target: {m: fmean(case.errors[target][m] for case in self.cases) for m in metrics}
-            for target, metrics in self.cases[0].errors.items()
-        }
-
-    @property
-    def worst(self) -> dict[str, str]:
-        """For each target, the case with the greatest relative L2 error."""
-        return {
-            target: max(self.cases, key=lambda case: case.errors[target]["relative_l2"]).name
-            for target in self.overall
-        }
-
-    def to_json(self) -> dict[str, Any]:
-        """Plain values. An error relative to a truth of zero is None."""
-        return _finite({"overall": self.overall, "worst": self.worst} | asdict(self))
-
-    def __str__(self) -> str:
-        rows = {c.name + (f" ({c.seen})" if c.seen else ""): c.errors for c in self.cases}
-        rows["mean of all"] = self.overall
-        titles = {
-            "relative_l2": "relative L2",
-            "componentwise_relative_l2": "per component",
-            "mean_absolute_error": "mean absolute",
-        } | ({"rotation_spread": "spread"} if self.rotate else {})
-        width = max(map(len, [*rows, *self.overall]))
-        tables = []
-        for target, worst in self.worst.items():
-            lines = [f"{target:{width}}" + "".join(f"{title:>15}" for title in titles.values())]
-            lines += [
-                f"{name:{width}}" + "".join(f"{errors[target][m]:15.4g}" for m in titles)
-                for name, errors in rows.items()
-            ]
-            tables.append("\n".join([*lines, f"worst case: {worst}"]))
-        return "\n\n".join(tables)
+from ._quantities import loads, peaks
+from ._rotations import rotations
+from ._scaling import Scaling
+from ._schema import irreps_of, transformed
+from ._surrogate import Prediction, Surrogate
 
 
 def evaluate(
@@ -90,84 +36,103 @@ def evaluate(
     *,
     rotate: str | None = None,
     seed: int = 0,
-    table: str | os.PathLike[str] | None = None,
     pictures: str | os.PathLike[str] | None = None,
-    **given: Any,
+    forces: Forces | None = None,
+    directions: Mapping[str, Any] | None = None,
+    conditions: Mapping[str, float] | None = None,
+    **reading: Any,
 ) -> Evaluation:
     """Compare predictions with the targets in files, folders or samples.
 
     Parameters
     ----------
-    rotate : {"cube", "any"}, optional
-        Turn each case by all 24 rotations of the cube, or by 8 random ones drawn from ``seed``.
-        Points, normals, directions, inputs and targets all turn, in float64.
+    rotate : {"cube", "any", "axis", "any-axis"}, optional
+        Rotate each case by all 24 rotations of the cube, or by 8 random ones drawn from ``seed``.
+        The kinds with ``axis`` keep one coordinate axis. Points, normals, directions, inputs and
+        targets all rotate, in float64.
     pictures : path, optional
-        A folder for pictures of truth, prediction and error, one for each case and target.
-    **given
-        The ``directions`` and ``conditions`` of :meth:`Surrogate.predict`.
+        A folder for pictures of truth, prediction and error, and for a parity plot.
+    forces : Forces, optional
+        Which targets load the wall, and the reference values of the coefficients.
+    directions, conditions, **reading
+        As in :meth:`Surrogate.predict`. ``volumes`` holds the truth of any volume targets.
     """
-    if rotate not in (None, "cube", "any"):
-        raise ValueError(f"rotate is {rotate!r}, but must be cube or any.")
-    generator = torch.Generator().manual_seed(seed)
-    splits = {mark: split for split, cases in surrogate.cases.items() for mark in cases.values()}
+    generator, schema = torch.Generator().manual_seed(seed), surrogate.schema
+    if rotate:
+        rotations(rotate, torch.Generator())
+    is_asked = bool(forces and forces.is_asked)
+    forces = (forces or Forces()).for_run(surrogate, guess=True)
     problems, results = Problems(), []
-    for case in progress(surrogate.find(sources, table), "Evaluating"):
-        with problems.of(case):
-            sample = surrogate.complete(case.load(), **given)
+    for case in progress(surrogate.find(sources, **reading), "Evaluating"):
+        with problems.of(case), torch.no_grad():
+            sample, volume = surrogate.read(case, directions, conditions), case.load_volume()
+            truth = {f.name: f.from_irreps(irreps_of(sample, f)) for f in schema.targets}
+            prediction, verdict = surrogate.forward(sample), surrogate.check_range(sample)
             if rotate:
-                turns = (
-                    cube_rotations()
-                    if rotate == "cube"
-                    else random_rotation(_RANDOM_TURNS, generator=generator)
-                )
-                errors = _errors_when_turned(surrogate, sample, turns)
+                errors = _rotated_errors(surrogate, sample, volume, rotations(rotate, generator))
             else:
-                errors = _errors(surrogate, sample)
-            surrogate.check_range(sample)
-            seen = splits.get(fingerprint(sample, surrogate.settings))
-            results.append(CaseErrors(case.name, seen, errors))
+                errors = _errors(surrogate, sample, volume, prediction)
+            sides = []
+            for fields in (prediction, truth):
+                found, reasons = loads(surrogate, sample, fields, forces) if forces else ({}, [])
+                if is_asked and not found:
+                    raise ValueError(" ".join(reasons))
+                sides.append(found | peaks(surrogate, sample, fields))
+            pairs = {k: (x.value, sides[1][k].value) for k, x in sides[0].items() if k in sides[1]}
+            seen = surrogate.has_seen(fingerprint(sample, schema), signature(sample, schema))
+            results.append(CaseErrors(case.name, seen, errors, verdict and verdict.familiar, pairs))  # type: ignore[arg-type]
             if pictures:
-                _draw(surrogate, sample, Path(pictures), case.name)
+                draw_fields(sample, truth, prediction, Path(pictures))
     problems.check()
-    return Evaluation(results, rotate)
+    evaluation = Evaluation(results, rotate)
+    if pictures and len(evaluation.counted) > 1:
+        draw_parity(evaluation.pairs, Path(pictures))
+    return evaluation
 
 
-def _errors(surrogate: Surrogate, sample: Sample) -> Errors:
-    truths = {f: f.to_irreps(point_values(sample, f.name)) for f in surrogate.schema.targets}
-    predicted, errors = surrogate.forward(sample), {}
-    for field, truth in truths.items():
-        components = predicted[field.name], field.from_irreps(truth)
-        errors[field.name] = {
-            "relative_l2": relative_l2(field.to_irreps(components[0]), truth).item(),
-            "componentwise_relative_l2": componentwise_relative_l2(*components).item(),
-            "mean_absolute_error": mean_absolute_error(*components).item(),
-        }
+def _errors(
+    surrogate: Surrogate, sample: Sample, volume: Sample | None, prediction: Prediction
+) -> Errors:
+    schema = surrogate.schema
+    errors = {f.name: _metrics(f, s, sample, prediction) for f, s in schema.targets.items()}
+    if volume is not None:
+        around = surrogate.forward(sample, volume.pos)
+        for field, scaling in schema.volume_targets.items():
+            errors[f"{field.name} (volume)"] = _metrics(field, scaling, volume, around)
     return errors
 
 
-def _errors_when_turned(surrogate: Surrogate, sample: Sample, turns: Tensor) -> Errors:
-    runs = [_errors(surrogate, surrogate.schema.transform(sample, turn)) for turn in turns]
+def _metrics(field: Field, scaling: Scaling, sample: Sample, found: Prediction) -> dict[str, float]:
+    is_number = found[field.name].ndim == 0
+    rows: Any = [0] if is_number else sample.weights > 0
+    truth = irreps_of(sample, field)[rows]
+    predicted = field.to_irreps(torch.atleast_1d(found[field.name]))[rows]
+    components = field.from_irreps(predicted), field.from_irreps(truth)
+    scaled = scaling.apply(predicted), scaling.apply(truth)
+    metrics = {
+        "relative_l2": relative_l2(predicted, truth),
+        "guess_relative_l2": relative_l2(scaling.undo(torch.zeros_like(truth)), truth),
+        "centred_relative_l2": centred_relative_l2(*scaled, field.irreps),
+        "componentwise_relative_l2": componentwise_relative_l2(*components),
+        "mean_absolute_error": mean_absolute_error(*components),
+    }
+    if field.name in found.bounds:
+        bound = torch.atleast_1d(found.bounds[field.name])[rows]
+        metrics["coverage"] = ((predicted - truth).norm(dim=1) <= bound).double().mean()
+    return {name: value.item() for name, value in metrics.items()}
+
+
+def _rotated_errors(
+    surrogate: Surrogate, sample: Sample, volume: Sample | None, matrices: Tensor
+) -> Errors:
+    schema, runs = surrogate.schema, []
+    for matrix in matrices:
+        moved = schema.transform(sample, matrix)
+        around = volume and transformed(volume, schema.volume_targets, matrix)
+        runs.append(_errors(surrogate, moved, around, surrogate.forward(moved)))
     errors = {}
     for target, metrics in runs[0].items():
         values = {metric: [run[target][metric] for run in runs] for metric in metrics}
         errors[target] = {metric: fmean(each) for metric, each in values.items()}
         errors[target]["rotation_spread"] = max(values["relative_l2"]) - min(values["relative_l2"])
     return errors
-
-
-def _draw(surrogate: Surrogate, sample: Sample, folder: Path, name: str) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for target, prediction in surrogate.forward(sample).items():
-        stem = "".join(c if c.isalnum() or c in "-." else "_" for c in f"{name}_{target}")
-        truth = point_values(sample, target).view_as(prediction)
-        data.plot_comparison(
-            sample, truth, prediction, folder / f"{stem}.png", title=f"{name}: {target}"
-        )
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -4,14 +4,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
+from e3nn.o3 import Irreps
 from torch import Tensor
 from torch.linalg import vector_norm
+
+from ._scaling import scalar_columns
+
+_FLOOR = (
+    0.01  # scaled targets are of order one, so this only guards against a case that is all zero
+)
 
 
 def relative_l2(prediction: Tensor, truth: Tensor, *, floor: float = 0.0) -> Tensor:
     r"""The error :math:`\|\hat y - y\| / \|y\|` over all points and components.
 
-    Rotations and mirrors do not change it. The root mean square of ``truth`` counts as at least
+    Rotations and reflections do not change it. The root mean square of ``truth`` counts as at least
     ``floor``.
 
     Examples
@@ -21,6 +28,18 @@ def relative_l2(prediction: Tensor, truth: Tensor, *, floor: float = 0.0) -> Ten
     """
     size = vector_norm(truth).clamp(min=floor * truth.numel() ** 0.5)
     return vector_norm(_difference(prediction, truth)) / size
+
+
+def centred_relative_l2(prediction: Tensor, truth: Tensor, irreps: Irreps) -> Tensor:
+    """The error over the truth's variation, which an offset such as 101,325 Pa cannot flatter.
+
+    Both are ``(N, irreps.dim)``, scaled. Each scalar is measured from its mean over the case, and
+    a single number against its spread over the training cases.
+    """
+    if len(truth) == 1:
+        return mean_absolute_error(prediction, truth)
+    mean = truth.mean(0) * truth.new_tensor(scalar_columns(irreps))
+    return relative_l2(prediction - mean, truth - mean, floor=_FLOOR)
 
 
 def componentwise_relative_l2(prediction: Tensor, truth: Tensor) -> Tensor:
@@ -48,8 +67,7 @@ def mean_absolute_error(prediction: Tensor, truth: Tensor) -> Tensor:
 
 
 LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    # Scaled targets are of order one, so the floor only guards against a case that is all zero.
-    "relative-l2": partial(relative_l2, floor=0.01),
+    "relative-l2": partial(relative_l2, floor=_FLOOR),
     "mae": mean_absolute_error,
 }
 
@@ -63,7 +81,12 @@ def target_loss(output: Tensor, targets: Sequence[Tensor], loss: str = "relative
     tensor(1.)
     """
     parts = output.to(targets[0].dtype).split([target.shape[1] for target in targets], 1)
-    return torch.stack([LOSSES[loss](*pair) for pair in zip(parts, targets, strict=True)]).mean()
+    return torch.stack([one_loss(*pair, loss) for pair in zip(parts, targets, strict=True)]).mean()
+
+
+def one_loss(output: Tensor, target: Tensor, loss: str) -> Tensor:
+    """A single number may well be near zero, so its error is never taken relative to it."""
+    return LOSSES["mae" if len(target) == 1 else loss](output, target)
 
 
 def _difference(prediction: Tensor, truth: Tensor) -> Tensor:

@@ -14,12 +14,13 @@ _RELEASE = {
     "epochs": 100,
     "batch": 1,
     "points": 0,
-    "validation": 0.1,
+    "check_symmetry": False,  # the directions are known
 }
 _SIZES = {"": {"size": 32, "groups": 2}, "-large": {"size": 40, "groups": 4}}
 
 _DATA_SETS: dict[str, dict[str, Any]] = {
     "shapenetcar": {
+        "validation": 0.1,
         "directions": {"flow": (0, 0, 1), "up": (0, 1, 0)},
         "options": {"radius": 0.15},
     },

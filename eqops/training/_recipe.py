@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from ._config import Config
 
-_MUON_RATES = {"steerable": 1e-2, "eqgino": 5e-3}
 _NARROWEST = 16  # thinner matrices are input and output layers, which AdamW suits better
 _MOMENTUM = 0.95
 _WARM_UP = 0.03
@@ -29,8 +28,13 @@ class Muon(torch.optim.AdamW):
     >>> optimizer.step()
     """
 
-    def __init__(self, parameters: Iterable[nn.Parameter], lr: float = 5e-3) -> None:
-        super().__init__(parameters, lr=lr, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
+    def __init__(
+        self, parameters: Iterable[nn.Parameter], lr: float = 5e-3, weight_decay: float = 0.01
+    ) -> None:
+        listed = list(parameters)
+        super().__init__(
+            listed, lr=lr, betas=(0.9, 0.99), weight_decay=weight_decay, fused=_real(listed)
+        )
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
@@ -38,7 +42,8 @@ class Muon(torch.optim.AdamW):
         for group in self.param_groups:
             by_shape = defaultdict(list)
             for p in group["params"]:
-                if p.grad is not None and p.ndim == 2 and min(p.shape) >= _NARROWEST:
+                hidden = p.ndim == 2 and min(p.shape) >= _NARROWEST and not p.is_complex()
+                if hidden and p.grad is not None:
                     by_shape[p.shape].append(p)
             for matrices in by_shape.values():
                 self._step_matrices(matrices, group["lr"], group["weight_decay"])
@@ -69,10 +74,16 @@ def _orthogonalize(x: Tensor) -> Tensor:
     return x
 
 
-def make_optimizer(parameters: Iterable[nn.Parameter], config: Config) -> torch.optim.Optimizer:
+def make_optimizer(model: nn.Module, config: Config) -> torch.optim.Optimizer:
+    parameters = list(model.parameters())
     if config.optimizer == "adam":
-        return torch.optim.Adam(parameters, lr=config.learning_rate or 1e-3, fused=True)
-    return Muon(parameters, lr=config.learning_rate or _MUON_RATES[config.model])
+        return torch.optim.Adam(parameters, config.learning_rate or 1e-3, fused=_real(parameters))
+    rate = config.learning_rate or getattr(model, "learning_rate", 5e-3)
+    return Muon(parameters, rate, getattr(model, "weight_decay", 0.01))
+
+
+def _real(parameters: Iterable[Tensor]) -> bool:
+    return not any(p.is_complex() for p in parameters)
 
 
 def set_learning_rate(optimizer: torch.optim.Optimizer, progress: float) -> None:

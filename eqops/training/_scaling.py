@@ -1,10 +1,11 @@
-"""Scaling to order one that commutes with rotations and mirrors."""
+"""Scaling to order one that commutes with rotations and reflections."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import torch
+from e3nn.o3 import Irreps
 from torch import Tensor
 
 from ..groups import join_irreps, split_irreps
@@ -14,12 +15,17 @@ from ._fields import Field
 def moments(x: Tensor) -> Tensor:
     """The mean and variance of each column of one case, as ``(2, C)`` in float64."""
     variance, mean = torch.var_mean(x.double(), dim=0, correction=0)
-    return torch.stack([mean, variance])
+    return torch.stack([mean, variance]).cpu()
+
+
+def scalar_columns(irreps: Irreps) -> list[bool]:
+    """Which columns are invariant, and so may be shifted."""
+    return [irrep.is_scalar() for copies, irrep in irreps for _ in range(copies * irrep.dim)]
 
 
 @dataclass(frozen=True)
 class Scaling:
-    r"""A shift and a scale for each component of a field, exact under O(3).
+    r"""A shift and a scale for each component of a field, equivariant under O(3).
 
     .. math:: \tilde x = (x - \mu) / \sigma
 
@@ -33,17 +39,14 @@ class Scaling:
     (4.24..., 4.24..., 4.24...)
     """
 
-    shift: tuple[float, ...]
-    scale: tuple[float, ...]
+    shift: tuple[float, ...] = (0.0,)
+    scale: tuple[float, ...] = (1.0,)
 
     @classmethod
     def fit(cls, field: Field, cases: Sequence[Tensor]) -> Self:
         """Choose the scaling from each case's ``moments``. Every case counts equally."""
         means, variances = torch.stack(list(cases)).unbind(1)
-        scalar = [
-            irrep.is_scalar() for copies, irrep in field.irreps for _ in range(copies * irrep.dim)
-        ]
-        shift = means.mean(0) * torch.tensor(scalar)
+        shift = means.mean(0) * means.new_tensor(scalar_columns(field.irreps))
         power = (variances + (means - shift).square()).mean(0)
         blocks = [power[None]] if field.is_tensor else split_irreps(power, field.irreps)
         scale = join_irreps([b.mean(-1, keepdim=True).expand_as(b) for b in blocks]).sqrt()

@@ -1,19 +1,23 @@
 """From samples in physical units to a model's tensors, and back."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor
 
-from .._checks import check_finite
 from ..data import Sample
 from ..groups import transform_points
 from ._fields import Field, split_type
 from ._scaling import Scaling, moments
+from ._values import array_name, condition_value, is_number, point_values, unit_direction
+
+WALL_IRREPS = Irreps("2x0e + 2x1o")  # what a point in the volume is told of the nearest wall
+_SCALED = ("targets", "inputs", "conditions", "volume_targets")
+
+Moments = dict[tuple[str, str], Tensor]  # by the kind and the name of a field
 
 
 class Example(NamedTuple):
@@ -26,6 +30,11 @@ class Example(NamedTuple):
     weights: Tensor | None
     normals: Tensor | None
     targets: tuple[Tensor, ...]
+    faces: Tensor | None = None
+
+    def to(self, device: torch.device | str) -> "Example":
+        moved: Any = {k: x.to(device) for k, x in self._asdict().items() if torch.is_tensor(x)}
+        return self._replace(targets=tuple(x.to(device) for x in self.targets), **moved)
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,8 @@ class Schema:
     """What a model takes and gives: typed fields, and their scaling.
 
     Encoding and decoding commute with O(3). Directions become unit vectors. ``chiral`` appends a
-    constant ``0o`` input, which lets a model tell a case from its mirror image.
+    constant ``0o`` input, which lets a model tell a case from its reflection. ``numbers`` names
+    the targets that are one number for a case, and ``volume_targets`` lie around the shape.
 
     Examples
     --------
@@ -52,6 +62,8 @@ class Schema:
     conditions: dict[Field, Scaling]
     directions: tuple[Field, ...]
     chiral: bool = False
+    numbers: tuple[str, ...] = ()
+    volume_targets: dict[Field, Scaling] = field(default_factory=dict)
 
     @classmethod
     def fit(
@@ -65,37 +77,57 @@ class Schema:
         chiral: bool = False,
     ) -> Self:
         """Infer types and scaling in one pass. Arrays and directions are ``NAME[:TYPE]``."""
-        fields: dict[str, Field] = {}
-        seen = defaultdict(list)
-        numbers = [Field(name, "0e") for name in conditions]
+        schema, seen = None, []
         for sample in samples:
-            for spec in dict.fromkeys([*targets, *inputs]):
-                values = point_values(sample, split_type(spec)[0])
-                field = fields.setdefault(spec, Field.parse(spec, values[0].numel()))
-                seen["array", field].append(moments(field.to_irreps(values)))
-            for field in numbers:
-                seen["condition", field].append(moments(condition_value(sample, field.name)))
-        if not seen:
+            schema = schema or cls.unscaled(sample, targets, inputs, conditions, directions, chiral)
+            seen.append(schema.moments(sample))
+        if schema is None or not targets:
             raise ValueError("There is nothing to fit. Pass at least one sample and one target.")
+        return schema.scaled(seen)
 
-        def scalings(kind: str, chosen: Iterable[Field]) -> dict[Field, Scaling]:
-            return {field: Scaling.fit(field, seen[kind, field]) for field in chosen}
-
+    @classmethod
+    def unscaled(
+        cls,
+        sample: Sample,
+        targets: Sequence[str],
+        inputs: Sequence[str],
+        conditions: Sequence[str],
+        directions: Sequence[str],
+        chiral: bool,
+    ) -> Self:
+        outputs = typed_arrays(sample, targets)
         return cls(
-            scalings("array", (fields[spec] for spec in targets)),
-            scalings("array", (fields[spec] for spec in inputs)),
-            scalings("condition", numbers),
-            tuple(direction_field(spec) for spec in directions),
+            outputs,
+            typed_arrays(sample, inputs),
+            {Field(name, "0e"): Scaling() for name in conditions},
+            tuple(map(direction_field, directions)),
             chiral,
+            tuple(f.name for f in outputs if is_number(sample, f.name)),
         )
+
+    def moments(self, sample: Sample, volume: Sample | None = None) -> Moments:
+        found = {("conditions", f.name): condition_value(sample, f.name) for f in self.conditions}
+        for kind, source in {"targets": sample, "inputs": sample, "volume_targets": volume}.items():
+            if source is not None:
+                counted = source.weights > 0
+                found |= {(kind, f.name): irreps_of(source, f)[counted] for f in vars(self)[kind]}
+        return {key: moments(x) for key, x in found.items()}
+
+    def scaled(self, cases: Sequence[Moments]) -> Self:
+        fitted: Any = {
+            kind: {f: Scaling.fit(f, [c[kind, f.name] for c in cases]) for f in vars(self)[kind]}
+            for kind in _SCALED
+        }
+        return replace(self, **fitted)
 
     @property
     def irreps_in(self) -> Irreps:
-        return _joined(self.inputs) + Irreps("0o" if self.chiral else "")
+        hand = Irreps("0o" if self.chiral else "")
+        return _joined(self.inputs) + hand + (WALL_IRREPS if self.volume_targets else Irreps(""))
 
     @property
     def irreps_out(self) -> Irreps:
-        return _joined(self.targets)
+        return _joined(self.targets) + _joined(self.volume_targets)
 
     @property
     def irreps_directions(self) -> Irreps:
@@ -105,11 +137,10 @@ class Schema:
         self, sample: Sample, *, targets: bool = True, dtype: torch.dtype = torch.float32
     ) -> Example:
         """Scale a sample in float64, then round all but the geometry to ``dtype``."""
-
-        def scaled(fields: dict[Field, Scaling]) -> list[Tensor]:
-            return [s.apply(f.to_irreps(point_values(sample, f.name))) for f, s in fields.items()]
-
-        features = scaled(self.inputs) + [torch.ones_like(sample.pos[:, :1])] * self.chiral
+        features = scaled_arrays(sample, self.inputs)
+        features += [torch.ones_like(sample.pos[:, :1])] * self.chiral
+        if self.volume_targets:
+            features.append(sample.pos.new_zeros(len(sample.pos), WALL_IRREPS.dim))
         numbers = [s.apply(condition_value(sample, f.name)) for f, s in self.conditions.items()]
         axes = [unit_direction(sample, field.name) for field in self.directions]
         return Example(
@@ -119,67 +150,112 @@ class Schema:
             torch.stack(axes)[None] if axes else None,
             sample.weights,
             sample.normals,
-            tuple(x.to(dtype) for x in scaled(self.targets)) if targets else (),
+            tuple(x.to(dtype) for x in scaled_arrays(sample, self.targets if targets else {})),
+            sample.faces,
         )
 
     def decode(self, output: Tensor) -> dict[str, Tensor]:
         """Map a model's ``(N, irreps_out.dim)`` to float64 arrays in physical units."""
-        parts = output.double().split([field.irreps.dim for field in self.targets], 1)
-        return {
-            field.name: field.from_irreps(scaling.undo(part))
-            for (field, scaling), part in zip(self.targets.items(), parts, strict=True)
-        }
+        widths = [field.irreps.dim for field in self.targets]
+        return physical_arrays(output[:, : sum(widths)].split(widths, 1), self.targets)
+
+    def split(self, output: Tensor, example: Example, own: int, around: int) -> list[Tensor]:
+        """Each target's part of a model's output, in the order of ``irreps_out``.
+
+        Fields lie on the first ``own`` points, or on the last ``around``. A number is the mean
+        over the shape, as ``(1, 1)``.
+        """
+        fields = [*self.targets, *self.volume_targets]
+        parts = list(output.split([field.irreps.dim for field in fields], 1))
+        for i, (target, part) in enumerate(zip(fields, parts, strict=True)):
+            if i >= len(self.targets):
+                parts[i] = part[len(part) - around :]
+            elif target.name in self.numbers and example.weights is not None:
+                share = example.weights / example.weights.sum()
+                parts[i] = (share[:, None].to(part) * part).sum(0, keepdim=True)
+            else:
+                parts[i] = part[:own]
+        return parts
 
     def transform(self, sample: Sample, matrix: Tensor) -> Sample:
-        """Turn or mirror a sample about the origin, in float64.
+        """Rotate or reflect a sample about the origin, in float64.
 
         Only this schema's arrays and directions are kept, as the others have no known type.
         """
-        faces = sample.faces
-        if faces is not None and matrix.det() < 0:
-            faces = faces.flip(1)
-        return Sample(
-            transform_points(sample.pos.double(), matrix),
-            weights=sample.weights,
-            normals=None if sample.normals is None else transform_points(sample.normals, matrix),
-            fields={
-                field.name: field.transform(point_values(sample, field.name), matrix)
-                for field in (*self.inputs, *self.targets)
-            },
-            conditions=sample.conditions,
-            directions={
-                field.name: field.transform(unit_direction(sample, field.name)[None], matrix)[0]
-                for field in self.directions
-            },
-            faces=faces,
-            name=sample.name,
-            cells=sample.cells,
-        )
+        directions = {
+            field.name: field.transform(unit_direction(sample, field.name)[None], matrix)[0]
+            for field in self.directions
+        }
+        arrays = [f for f in (*self.inputs, *self.targets) if not is_number(sample, f.name)]
+        return replace(transformed(sample, arrays, matrix), directions=directions)
 
     def to_json(self) -> dict[str, Any]:
-        def rows(fields: dict[Field, Scaling]) -> list[dict[str, Any]]:
-            return [vars(field) | vars(scaling) for field, scaling in fields.items()]
-
         return {
-            "targets": rows(self.targets),
-            "inputs": rows(self.inputs),
-            "conditions": rows(self.conditions),
+            **{
+                kind: [vars(field) | vars(scaling) for field, scaling in vars(self)[kind].items()]
+                for kind in _SCALED
+            },
             "directions": [vars(field) for field in self.directions],
             "chiral": self.chiral,
+            "numbers": self.numbers,
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        def fields(key: str) -> dict[Field, Scaling]:
-            return {
+        scaled: Any = {
+            kind: {
                 Field(row["name"], row["type"]): Scaling(tuple(row["shift"]), tuple(row["scale"]))
-                for row in stored[key]
+                for row in stored.get(kind, [])
             }
-
-        axes = tuple(Field(**row) for row in stored["directions"])
+            for kind in _SCALED
+        }
         return cls(
-            fields("targets"), fields("inputs"), fields("conditions"), axes, stored["chiral"]
+            directions=tuple(Field(**row) for row in stored["directions"]),
+            chiral=stored["chiral"],
+            numbers=tuple(stored.get("numbers", ())),
+            **scaled,
         )
+
+
+def typed_arrays(sample: Sample, specs: Sequence[str]) -> dict[Field, Scaling]:
+    def parse(spec: str) -> Field:
+        name = split_type(spec)[0]
+        stated = sample.types.get(array_name(sample, name))
+        return Field.parse(spec, point_values(sample, name)[0].numel(), stated)
+
+    return {parse(spec): Scaling() for spec in specs}
+
+
+def irreps_of(sample: Sample, field: Field) -> Tensor:
+    """A field's values on the points, in e3nn's basis and physical units."""
+    field.check_stated(sample.types.get(array_name(sample, field.name)))
+    return field.to_irreps(point_values(sample, field.name))
+
+
+def scaled_arrays(sample: Sample, fields: Mapping[Field, Scaling]) -> list[Tensor]:
+    return [scaling.apply(irreps_of(sample, field)) for field, scaling in fields.items()]
+
+
+def physical_arrays(parts: Iterable[Tensor], fields: Mapping[Field, Scaling]) -> dict[str, Tensor]:
+    return {
+        field.name: field.from_irreps(scaling.undo(part.double()))
+        for (field, scaling), part in zip(fields.items(), parts, strict=True)
+    }
+
+
+def transformed(sample: Sample, arrays: Iterable[Field], matrix: Tensor) -> Sample:
+    """The sample's geometry and ``arrays`` under an orthogonal matrix, without its directions."""
+    matrix, faces = matrix.to(sample.pos), sample.faces
+    return replace(
+        sample,
+        pos=transform_points(sample.pos, matrix),
+        weights=sample.weights.clone(),
+        normals=None if sample.normals is None else transform_points(sample.normals, matrix),
+        fields={f.name: f.transform(point_values(sample, f.name), matrix) for f in arrays},
+        cell_fields={},
+        directions={},
+        faces=faces.flip(1) if faces is not None and matrix.det() < 0 else faces,
+    )
 
 
 def direction_field(spec: str) -> Field:
@@ -187,41 +263,6 @@ def direction_field(spec: str) -> Field:
     if field.type not in ("1o", "1e"):
         raise ValueError(f"The direction {spec} must be polar (1o, the default) or axial (1e).")
     return field
-
-
-def point_values(sample: Sample, name: str) -> Tensor:
-    """A finite float64 array on the points. A condition is spread over them."""
-    if name in sample.conditions and name not in sample.fields | sample.cell_fields:
-        return condition_value(sample, name).expand(len(sample.pos), 1)
-    values = sample.field(name).double()
-    check_finite(values, name)
-    return values
-
-
-def unit_direction(sample: Sample, name: str) -> Tensor:
-    if name not in sample.directions:
-        raise ValueError(
-            f"The direction {name} is missing (present: {', '.join(sample.directions) or 'none'}). "
-            f"Give it as {name}=X,Y,Z or {name}=@ARRAY."
-        )
-    vector = sample.directions[name].to(sample.pos.device, torch.float64)
-    if not 0 < vector.norm() < torch.inf:
-        raise ValueError(
-            f"The direction {name} is {vector.tolist()}, which points nowhere. "
-            "Give a finite vector that is not zero."
-        )
-    return vector / vector.norm()
-
-
-def condition_value(sample: Sample, name: str) -> Tensor:
-    if name not in sample.conditions:
-        raise ValueError(
-            f"The condition {name} is missing (present: {', '.join(sample.conditions) or 'none'}). "
-            f"Give it in a table, in the file or, to predict, as {name}=VALUE."
-        )
-    value = torch.tensor([[sample.conditions[name]]], dtype=torch.float64, device=sample.pos.device)
-    check_finite(value, f"The condition {name}")
-    return value
 
 
 def _joined(fields: Iterable[Field]) -> Irreps:

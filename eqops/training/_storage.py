@@ -1,47 +1,109 @@
 """The files of a saved run. Each is replaced whole or not at all, and none holds a pickle."""
 
 import csv
+import hashlib
 import io
 import json
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from ..data import replacing
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION = "run.json"
 WEIGHTS = "model.safetensors"
+TRUST = "trust.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 METRICS = "metrics.csv"
 CURVE = "loss.png"
-RUN_FILES = (WEIGHTS, CHECKPOINT, METRICS, CURVE, DESCRIPTION)
+RUN_FILES = (WEIGHTS, TRUST, CHECKPOINT, METRICS, CURVE, DESCRIPTION)
+
+Tensors = tuple[dict[str, Tensor], dict[str, Any]]  # with their notes
 
 
-def is_finished(folder: Path) -> bool:
-    return (folder / WEIGHTS).exists() and not (folder / CHECKPOINT).exists()
+class Run:
+    """A folder and its description, to which each file of tensors is tied."""
+
+    def __init__(self, folder: Path, description: Mapping[str, Any]) -> None:
+        self.folder, self.description = folder, json.loads(json.dumps(description))
+        canonical = json.dumps(self.description, sort_keys=True)
+        self.digest = hashlib.sha256(canonical.encode()).hexdigest()
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        path = folder / DESCRIPTION
+        if not path.is_file():
+            raise FileNotFoundError(
+                f"{folder} is not a run: it has no {DESCRIPTION}. Pass the --out folder of eqops "
+                "train."
+            )
+        try:
+            description = json.loads(path.read_bytes())
+            version = int(description["format"])
+            if version <= FORMAT:
+                dict(description["model"]), dict(description["settings"]), description["eqops"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise ValueError(f"{path} is damaged ({error!r}). Copy the run again.") from error
+        if version > FORMAT:
+            raise ValueError(
+                f"{folder} was saved in format {version} by eqops {description.get('eqops')}, but "
+                f"this release reads formats up to {FORMAT}. Upgrade eqops."
+            )
+        return cls(folder, description)
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).exists()
+
+    @property
+    def is_finished(self) -> bool:
+        if not self.has(WEIGHTS):
+            return False
+        notes = json.loads(metadata(self.folder / WEIGHTS).get("notes", "{}"))
+        return notes.get("finished", not self.has(CHECKPOINT))  # format 1 has no such note
+
+    def save_description(self) -> None:
+        text = json.dumps(self.description, indent=2) + "\n"
+        write_bytes(self.folder / DESCRIPTION, text.encode())
+
+    def save(self, name: str, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
+        copies = {key: x.detach().to("cpu", copy=True).contiguous() for key, x in tensors.items()}
+        text = json.dumps(notes)
+        header = {"format": str(FORMAT), "notes": text, "run": self.digest}
+        header["checksum"] = _checksum(copies, text)
+        write_bytes(self.folder / name, safetensors.torch.save(copies, header))
+
+    def read(self, name: str) -> Tensors:
+        path = self.folder / name
+        tensors, notes = read_tensors(path)
+        untied = self.digest if self.description["format"] == 1 else None
+        if metadata(path).get("run", untied) != self.digest:
+            raise ValueError(
+                f"{path} was not saved with this {DESCRIPTION}: one of them was edited or comes "
+                "from another run. Restore both from one copy of the run."
+            )
+        return tensors, notes
 
 
-def check_free(folder: Path, overwrite: bool) -> None:
-    if folder.is_file():
-        raise FileExistsError(f"{folder} is a file, but a run is a folder. Choose another --out.")
-    taken = [name for name in RUN_FILES if (folder / name).exists()]
-    if taken and not overwrite:
-        raise FileExistsError(
-            f"{folder} already holds {', '.join(taken)}. Choose another --out, continue the run "
-            "with --resume, or replace it with --overwrite."
-        )
+def metadata(path: Path) -> dict[str, str]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return file.metadata() or {}
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is damaged ({error}). Copy the run again.") from error
 
 
-def start_run(folder: Path, description: Mapping[str, Any], overwrite: bool) -> None:
-    check_free(folder, overwrite)
-    for name in RUN_FILES:
-        (folder / name).unlink(missing_ok=True)
-    text = json.dumps({"format": FORMAT, **description}, indent=2) + "\n"
-    write_bytes(folder / DESCRIPTION, text.encode())
+def read_tensors(path: Path) -> Tensors:
+    header = metadata(path)
+    tensors, text = safetensors.torch.load(path.read_bytes()), header.get("notes", "{}")
+    if "checksum" in header and header["checksum"] != _checksum(tensors, text):
+        raise ValueError(f"{path} is damaged: its checksum is wrong. Copy the run again.")
+    return tensors, json.loads(text)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -52,43 +114,18 @@ def write_bytes(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
-    copies = {name: x.detach().to("cpu", copy=True).contiguous() for name, x in tensors.items()}
-    metadata = {"format": str(FORMAT), "notes": json.dumps(notes)}
-    write_bytes(path, safetensors.torch.save(copies, metadata))
-
-
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            return tensors, json.loads((file.metadata() or {}).get("notes", "{}"))
-    except safetensors.SafetensorError as error:
-        raise ValueError(f"{path} is damaged ({error}). Copy the run again.") from error
-
-
-def write_metrics(path: Path, rows: Sequence[Mapping[str, float]]) -> None:
+def metrics_table(rows: Sequence[Mapping[str, float]]) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, list({key: None for row in rows for key in row}))
     writer.writeheader()
     writer.writerows(rows)
-    write_bytes(path, text.getvalue().encode())
+    return text.getvalue().encode()
 
 
-def read_description(folder: Path) -> dict[str, Any]:
-    path = folder / DESCRIPTION
-    if not path.is_file():
-        raise FileNotFoundError(
-            f"{folder} is not a run: it has no {DESCRIPTION}. Pass the --out folder of eqops train."
-        )
-    try:
-        description = json.loads(path.read_bytes())
-        version = int(description["format"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged ({error!r}). Copy the run again.") from error
-    if version > FORMAT:
-        raise ValueError(
-            f"{folder} was saved in format {version} by eqops {description.get('eqops')}, but this "
-            f"release reads formats up to {FORMAT}. Upgrade eqops."
-        )
-    return description
+def _checksum(tensors: Mapping[str, Tensor], notes: str) -> str:
+    checksum = zlib.crc32(notes.encode())
+    for key, x in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{key}{tuple(x.shape)}{x.dtype}".encode(), checksum)
+        if x.numel():
+            checksum = zlib.crc32(x.flatten().view(torch.uint8).numpy().data, checksum)
+    return f"{checksum:08x}"

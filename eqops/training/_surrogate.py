@@ -4,36 +4,62 @@ import logging
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from numbers import Real
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
 from .. import __version__, data
 from .._checks import check_finite
 from ..data import Sample
-from . import _storage
-from ._cases import (
-    Case,
-    Problems,
-    Source,
-    Sources,
-    dataset_cases,
-    filled,
-    find_cases,
-    is_per_case,
-    listed,
-    with_directions,
-)
+from ._cases import Case, Source, Sources, dataset_cases, find_cases, listed
+from ._config import Config
+from ._decks import special_supports, with_plain_supports
+from ._experience import Experience
 from ._fields import split_type
-from ._network import Network
-from ._ranges import OutOfRangeWarning, Ranges, departures, measure
-from ._schema import Schema
+from ._identity import is_among
+from ._network import Factory, Network, find_factory
+from ._queries import check_on_shape, mixed, nearest, with_volume
+from ._schema import Schema, physical_arrays
+from ._storage import FORMAT
+from ._survey import Facts, stated_units
+from ._units import check_size, check_units, size_of
+from ._values import source_of, with_directions
+from ._view import view_of
+from .trust import Familiarity, describe
+
+if TYPE_CHECKING:
+    from ._forces import Forces
 
 log = logging.getLogger("eqops")
+
+SIZE = "size (root mean square radius)"
+_REFERENCE_VALUES = ("speed", "density", "area")
+_REMEMBERED = ("layout", "patch", "units", "targets", "volume_targets", "inputs", "conditions")
+_READING = ("table", "patch", "time", "scale", "units", "fluid")
+
+
+class OutOfRangeWarning(UserWarning):
+    """A case's shape, attitude, loads or conditions are unlike those of the training cases."""
+
+
+class Prediction(dict[str, Tensor]):
+    """Each target by name, and how far to trust it.
+
+    Attributes
+    ----------
+    bounds : dict of Tensor
+        For each target, the size of error that nine points in ten stay under. It is empty if the
+        run had too few held-out cases.
+    familiarity : Familiarity or None
+        None for a run of format 1.
+    """
+
+    bounds: dict[str, Tensor]
+    familiarity: Familiarity | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -55,9 +81,11 @@ class Surrogate:
 
     network: Network
     schema: Schema
-    ranges: Ranges
+    ranges: dict[str, list[float]]
     settings: dict[str, Any]
     cases: dict[str, dict[str, str]]
+    facts: Facts
+    experience: Experience | None = None
 
     @property
     def model(self) -> nn.Module:
@@ -70,18 +98,31 @@ class Surrogate:
         *,
         directions: Mapping[str, Any] | None = None,
         conditions: Mapping[str, float] | None = None,
-    ) -> dict[str, Tensor]:
+        query: Any = None,
+        **reading: Any,
+    ) -> Prediction:
         """Each target on the case's points, as ``(N,)`` or ``(N, C)`` in float64.
 
         A direction or condition that is not given is taken from the case, and a direction that
-        is not there either is reused from training. A case outside the training range raises an
+        is not there either is reused from training. An unfamiliar case raises an
         :class:`OutOfRangeWarning`. Gradients reach points and inputs that require them.
+
+        Parameters
+        ----------
+        query : array, Sample or path, optional
+            ``(Q, 3)`` other points to predict at: anywhere around the shape if the run has volume
+            targets, which are then returned, and else on the shape.
+        **reading
+            How to read the case: ``table``, ``patch``, ``time``, ``scale``, ``units`` and
+            ``fluid``, as in :class:`Config`.
         """
-        sample = source if isinstance(source, Sample) else data.read(source)
-        sample = self.complete(sample, directions, conditions)
-        fields = self.forward(sample)
-        self.check_range(sample)
-        return fields
+        case, *others = self.find(source, **reading)
+        if others:
+            raise ValueError(f"{source} holds {len(others) + 1} cases. Name one, or call write.")
+        sample = self.read(case, directions, conditions)
+        prediction = self.forward(sample, None if query is None else query_points(query, case))
+        prediction.familiarity = self.check_range(sample)
+        return prediction
 
     __call__ = predict
 
@@ -90,55 +131,71 @@ class Surrogate:
         sources: Sources,
         out: str | os.PathLike[str],
         *,
-        table: str | os.PathLike[str] | None = None,
         overwrite: bool = False,
         report: Callable[[Sample, dict[str, Tensor]], None] | None = None,
+        forces: "Forces | None" = None,
+        summary: str | os.PathLike[str] | None = None,
+        sensitivity: str | None = None,
         **given: Any,
     ) -> list[Path]:
-        """Write each case's mesh to ``out/STEM.vtp`` or ``.vtu``, with arrays ``NAME_pred`` added.
+        """Write each case's mesh to ``out/STEM.vtp`` or ``.vtu``, with ``NAME_pred`` and
+        ``NAME_bound`` added. A bad case does not stop the others: all are reported last.
 
-        ``given`` is the ``directions`` and ``conditions`` of :meth:`predict`, and ``report`` sees
-        each case with its prediction. A bad case does not stop the others: all are reported last.
+        Parameters
+        ----------
+        overwrite : bool
+            Replace earlier predictions, but never any other file.
+        report : callable, optional
+            Sees each case with its prediction.
+        forces : Forces, optional
+            Which targets load the wall, and the reference values of the coefficients.
+        summary : path, optional
+            A CSV file for a row on each case: whether it is familiar, its forces and its peaks.
+        sensitivity : str, optional
+            ``drag``, ``lift`` or a target, whose derivative along the normal is added.
+        **given
+            The keywords of :meth:`predict`.
         """
-        problems, paths = Problems(), []
-        for case in self.find(sources, table):
-            with problems.of(case):
-                sample = self.complete(case.load(), **given)
-                fields = self.forward(sample)
-                self.check_range(sample)
-                on_points = {f"{name}_pred": values for name, values in fields.items()}
-                on_cells = {
-                    f"{name}_pred": sample.to_cells(values)
-                    for name, values in fields.items()
-                    if name in sample.cell_fields and sample.cells is not None
-                }
-                stem, mesh = Path(out, case.name), case.path or sample
-                paths.append(data.add_arrays(mesh, stem, on_points, on_cells, overwrite=overwrite))
-                log.info("Wrote %s with %s.", paths[-1], ", ".join(on_points))
-                if report:
-                    report(sample, fields)
-        problems.check()
-        return paths
+        from ._writing import write_predictions
+
+        return write_predictions(
+            self, sources, Path(out), overwrite, report, forces, summary, sensitivity, **given
+        )
 
     def to(self, *args: Any) -> Self:
         """Move the model to a device or dtype, as :meth:`torch.nn.Module.to` does."""
         self.network.to(*args)
         return self
 
-    def find(self, sources: Sources, table: str | os.PathLike[str] | None = None) -> list[Case]:
+    def find(
+        self, sources: Sources, table: Any = None, *, volumes: Sources = (), **reading: Any
+    ) -> list[Case]:
         """The cases in ``sources``. A run from a public data set takes a folder's test split."""
-        items = listed(sources)
-        layout = self.settings["layout"]
-        if (
-            layout
-            and len(items) == 1
-            and not isinstance(items[0], Sample)
-            and Path(items[0]).is_dir()
-        ):
-            if cases := dataset_cases(layout, items).get("test"):
+        if unknown := reading.keys() - set(_READING):
+            raise TypeError(f"There is no keyword {', '.join(unknown)}.")
+        asked = {key: x for key, x in (reading | {"table": table}).items() if x not in (None, [])}
+        kept = {key: self.settings[key] for key in _REMEMBERED if key in self.settings}
+        config, items = Config().updated(kept | asked), listed(sources)
+        config = replace(config, units=kept.get("units", {}) | config.units)
+        if config.layout and len(items) == 1 and _is_folder(items[0]):
+            if cases := dataset_cases(items, config).get("test"):
                 return cases
             raise ValueError(f"{items[0]} has no test split. Name the files themselves.")
-        return find_cases(items, table)
+        cases = find_cases(items, config, volumes)
+        return [replace(case, patch_if_any="patch" not in asked) for case in cases]
+
+    def read(
+        self,
+        case: Case,
+        directions: Mapping[str, Any] | None = None,
+        conditions: Mapping[str, float] | None = None,
+    ) -> Sample:
+        """Read and complete a case, unless its units differ from those of the run."""
+        sample = self.complete(case.load(), directions, conditions)
+        check_units(stated_units(sample, self.schema), self.facts.units, "in training")
+        if case.scale != 1:
+            check_size(size_of(sample), *self.ranges[SIZE])
+        return sample
 
     def complete(
         self,
@@ -148,100 +205,181 @@ class Surrogate:
     ) -> Sample:
         """The sample with the directions and conditions that :meth:`predict` would use."""
         given = {split_type(spec)[0]: value for spec, value in (directions or {}).items()}
-        trained = {
-            split_type(spec)[0]: value for spec, value in self.settings["directions"].items()
-        }
+        trained = {split_type(spec)[0]: x for spec, x in self.settings["directions"].items()}
         _check_known("direction", given, list(trained))
-        numbers = [field.name for field in (*self.schema.conditions, *self.schema.inputs)]
-        _check_known("condition", conditions or {}, numbers)
-        for name, number in (conditions or {}).items():
-            if isinstance(number, str):
-                raise ValueError(f"The condition {name} needs a number, as in {name}=1.5.")
+        numbers = self._given_conditions(conditions or {})
         for name, value in trained.items():
             if name in given:
                 continue
-            if name in sample.directions and not _names_other(value, sample):
+            source = source_of(name, value)
+            present = sample.directions | sample.fields | sample.cell_fields
+            if name in sample.directions and source not in present:
                 value = f"@{name}"
-            elif not is_per_case(value):
+            elif not source:
                 shown = value if isinstance(value, str) else ",".join(map(str, value))
                 log.info("Reusing the direction %s=%s from training.", name, shown)
             given[name] = value
-        sample = with_directions(sample, given)
-        return replace(sample, conditions=sample.conditions | dict(conditions or {}))
+        lengths = [name for name in self.facts.lengths if name not in sample.conditions]
+        sample = with_directions(data.without_specks(sample), given, lengths)
+        if not sample.weights.any():
+            raise ValueError("The shape has collapsed: it has no extent, area or volume.")
+        inputs = [field.name for field in self.schema.inputs]
+        if "fixed" in inputs and (new := special_supports(sample) - set(self.facts.supports)):
+            raise ValueError(
+                f"Its supports slide or move ({', '.join(sorted(new))}), as none did in training, "
+                "so this run would take them to be clamped. Train on such cases."
+            )
+        sample = with_plain_supports(sample, inputs)
+        known: Any = self.facts.fluid if self.facts.fluid != "unknown" else None
+        return replace(
+            sample,
+            conditions=sample.conditions | numbers,
+            units={name: unit for name, unit in sample.units.items() if name not in numbers},
+            fluid=sample.fluid or known,
+        )
 
-    def forward(self, sample: Sample) -> dict[str, Tensor]:
-        """Predict for a sample from :meth:`complete`, with no check of its range."""
-        fine = self._filled(sample)
-        example = self.schema.encode(fine, targets=False, dtype=self.network.dtype)
-        example = tree_map_only(Tensor, lambda x: x.to(self.network.device), example)
+    def forward(self, sample: Sample, query: Tensor | None = None) -> Prediction:
+        """Predict for a sample from :meth:`complete`, with no check of its familiarity."""
+        schema, network, device = self.schema, self.network, sample.pos.device
+        view = view_of(sample, schema.inputs, network.spacing)
+        example = schema.encode(view.sample, targets=False, dtype=network.dtype)
+        around = len(query) if query is not None and schema.volume_targets else 0
+        if query is not None and around:
+            example = with_volume(example, query.to(device))
+        example = example.to(network.device)
         tracked = any(isinstance(x, Tensor) and x.requires_grad for x in example)
         with torch.set_grad_enabled(tracked and torch.is_grad_enabled()):
-            output = self.network(example)[: len(sample.pos)]
+            output = network(example)
         check_finite(output, "The prediction")
-        return self.schema.decode(output.to(sample.pos.device))
 
-    def check_range(self, sample: Sample) -> None:
-        fine = self._filled(sample)
-        for text in departures(measure(fine, self.schema, tilt=True), self.ranges):
-            warnings.warn(f"{sample.name or 'The case'}: {text}", OutOfRangeWarning, stacklevel=3)
+        count = len(schema.targets)
+        outputs = schema.split(output, example, len(view.sample.pos), around)
+        place, fields = ("volume", schema.volume_targets) if around else ("shape", schema.targets)
+        values = physical_arrays(outputs[count:] if around else outputs[:count], fields)
+        bounds = self.experience.bound(place, schema, example, outputs) if self.experience else {}
+        placed = _placing(sample, view.sample.pos, view.own, query) if not around else lambda x: x
+        prediction = Prediction()
+        prediction.bounds = {name: placed(x.to(device)).detach() for name, x in bounds.items()}
+        for name, x in values.items():
+            is_number = not around and name in schema.numbers
+            prediction[name] = x[0].to(device) if is_number else placed(x.to(device))
+            if is_number and (margin := self.margin({f"number/{name}": 1})) is not None:
+                prediction.bounds[name] = sample.pos.new_tensor(margin)
+        return prediction
 
-    def _filled(self, sample: Sample) -> Sample:
-        return filled(sample, self.network.weighted, self.network.options.get("resolution", 1.0))
+    def check_range(self, sample: Sample) -> Familiarity | None:
+        """Judge a sample from :meth:`complete`, and warn if it is unfamiliar."""
+        name, verdict = sample.name or "The case", None
+        if self.experience:
+            with torch.no_grad():
+                description = describe(sample, self.schema, tilt=True)
+            verdict = self.experience.reference.judge(description)
+            unusual = [*verdict.unusual, f"the nearest training case is {verdict.nearest}"]
+            unusual *= not verdict.familiar
+        else:
+            taken = {f.name: sample.conditions[f.name] for f in self.schema.conditions}
+            unusual = list(filter(None, (self._outside(*pair) for pair in taken.items())))
+        if unusual:
+            text = "; ".join(phrase.rstrip(".") for phrase in unusual)
+            warnings.warn(f"{name} is unfamiliar: {text}.", OutOfRangeWarning, stacklevel=3)
+        return verdict
+
+    def margin(self, terms: dict[str, float]) -> float | None:
+        return self.experience.margin(terms) if self.experience else None
+
+    def has_seen(self, fingerprint: str, signature: Tensor) -> str | None:
+        """``"train"`` or ``"validation"`` if the run met this case, or a copy of it, there."""
+        for side, cases in self.cases.items():
+            stored = self.experience and self.experience.signatures[side]
+            if any(map(fingerprint.startswith, cases.values())) or (
+                isinstance(stored, Tensor) and is_among(signature, stored)
+            ):
+                return side
+        return None
 
     def describe(self) -> dict[str, Any]:
-        network = self.network
         return {
+            "format": FORMAT,
             "eqops": __version__,
-            "model": {
-                "name": network.name,
-                "options": network.options,
-                "weighted": network.weighted,
-            },
+            "model": self.network.describe(),
             "schema": self.schema.to_json(),
             "ranges": self.ranges,
+            "facts": asdict(self.facts),
             "settings": self.settings,
             "cases": self.cases,
         }
 
     @classmethod
-    def from_description(cls, stored: Mapping[str, Any]) -> Self:
-        schema = Schema.from_json(stored["schema"])
-        network = Network(**stored["model"], schema=schema)
-        return cls(network, schema, stored["ranges"], stored["settings"], stored["cases"])
+    def from_description(
+        cls, stored: Mapping[str, Any], model: str | Factory | None = None
+    ) -> Self:
+        schema, built = Schema.from_json(stored["schema"]), stored["model"]
+        if stored["format"] == 1:
+            built = built | {"normals": built["options"].get("normals", False)}
+            facts = Facts({}, [field.name for field in schema.directions], {}, None, [])
+        else:
+            facts = Facts(**stored["facts"])
+        network = Network(find_factory(built["name"], model), schema, **built)
+        return cls(network, schema, stored["ranges"], stored["settings"], stored["cases"], facts)
 
     def __repr__(self) -> str:
         return f"Surrogate({self.network.name}: {', '.join(map(str, self.schema.targets))})"
 
+    def _given_conditions(self, given: Mapping[str, Any]) -> dict[str, float]:
+        taken = [field.name for field in (*self.schema.conditions, *self.schema.inputs)]
+        spare = [name for name in _REFERENCE_VALUES if f"condition {name}" in self.ranges]
+        _check_known("condition", {name: 0 for name in given if name not in spare}, taken)
+        for name, value in given.items():
+            if not isinstance(value, Real) and getattr(value, "ndim", None) != 0:
+                raise ValueError(f"The condition {name} needs a number, as in {name}=1.5.")
+            if getattr(value, "requires_grad", False):
+                raise ValueError(f"No gradient reaches the condition {name}. Pass a plain number.")
+            if name not in taken:
+                text = f"This run was not trained with --condition {name}, so its fields ignore it"
+                if outside := self._outside(name, value):
+                    raise ValueError(f"{text}, and {outside}. Train again with that flag.")
+                warnings.warn(f"{text}. It serves only the force coefficients.", stacklevel=4)
+        return {name: float(value) for name, value in given.items()}
 
-def load(run: str | os.PathLike[str], device: str | torch.device = "cpu") -> Surrogate:
-    """Open the folder that ``eqops train`` wrote. This needs no Lightning and unpickles nothing."""
-    folder = Path(run)
-    stored = _storage.read_description(folder)
-    if not (folder / _storage.WEIGHTS).exists():
-        raise FileNotFoundError(
-            f"{folder} has no {_storage.WEIGHTS}. If training was stopped, continue it with "
-            f"eqops train --resume --out {folder}."
-        )
-    weights, notes = _storage.read_tensors(folder / _storage.WEIGHTS)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            surrogate = Surrogate.from_description(stored)
-        surrogate.model.load_state_dict(weights)
-    except (KeyError, TypeError, RuntimeError) as error:
-        raise ValueError(f"{folder} is damaged ({error!r}). Copy the run again.") from error
-    if not _storage.is_finished(folder):
-        warnings.warn(
-            f"{folder} has not finished training. Using its weights from step {notes['step']}.",
-            stacklevel=2,
-        )
-    surrogate.network.eval().requires_grad_(False)
-    return surrogate.to(device)
+    def _outside(self, name: str, value: float) -> str | None:
+        low, high = self.ranges[f"condition {name}"]
+        if low <= value <= high:
+            return None
+        known = f"{low:.4g} to {high:.4g}"
+        return f"the condition {name} is {value:.4g}, outside the training range {known}"
 
 
-def _names_other(direction: Any, sample: Sample) -> bool:
-    """Whether ``direction`` is ``@ARRAY`` for an array that the sample has."""
-    arrays = sample.directions | sample.fields | sample.cell_fields
-    return is_per_case(direction) and direction[1:] in arrays
+def query_points(query: Any, case: Case) -> Tensor:
+    """Points that are in the units of the case's file."""
+    if isinstance(query, str | os.PathLike):
+        query = data.read(query)
+    if not isinstance(query, Sample):
+        query = Sample(query, torch.ones(len(query)))
+    return case.convert(query).pos
+
+
+def _placing(
+    sample: Sample, seen: Tensor, own: int, query: Tensor | None
+) -> Callable[[Tensor], Tensor]:
+    """A map from values on the points that the model has ``seen`` to the points asked for."""
+    idle = sample.weights == 0
+    if query is None and own == len(idle):
+        return lambda x: x[:own]
+    rows, shares, distance = nearest(seen, sample.pos[idle] if query is None else query.to(seen))
+    if query is not None:
+        check_on_shape(seen, rows, distance, size_of(sample))
+
+    def placed(x: Tensor) -> Tensor:
+        between = mixed(x.view(len(x), -1), rows, shares).view(-1, *x.shape[1:])
+        if query is not None:
+            return between
+        return torch.cat([x[:own], between])[idle.argsort(stable=True).argsort()]
+
+    return placed
+
+
+def _is_folder(source: Source) -> bool:
+    return not isinstance(source, Sample) and Path(source).is_dir()
 
 
 def _check_known(kind: str, given: Mapping[str, Any], known: list[str]) -> None:

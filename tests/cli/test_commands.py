@@ -17,19 +17,6 @@ SMALL += [f"--option={name}={value}" for name, value in TINY["eqgino"].items()]
 FLOW = ["--target", "p", "--target", "u", "--direction", "flow=1,0,0"]
 
 
-@pytest.fixture
-def command(capsys):
-    def run(*arguments, code=0):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
-        printed = capsys.readouterr()
-        assert stop.value.code == code, printed.err
-        return printed
-
-    return run
-
-
 @pytest.fixture(scope="module")
 def meshes(tmp_path_factory):
     return save(tmp_path_factory.mktemp("meshes"), [body(n) for n in range(3)], ".vtp")
@@ -98,6 +85,7 @@ def test_conditions_and_directions_from_a_table_or_from_the_files(command, meshe
     rows = [f"Body{n}.vtp;{10 + n},5;1;0,{n};0" for n in range(3)]
     table.write_text("\n".join(["case;speed;wind_x;wind_y;wind_z", *rows]))
     shared = ["--target", "u", "--direction", "flow=@wind", *SMALL]
+    shared += ["--condition", "speed"]
     printed = command("train", table.parent, *shared, "--table", table, "--out", tmp_path / "a")
     assert "u:1o" in printed.out and "Conditions: speed" in printed.out
     inside = [
@@ -105,7 +93,7 @@ def test_conditions_and_directions_from_a_table_or_from_the_files(command, meshe
         for n in range(3)
     ]
     files = save(tmp_path / "inside", inside, ".vtp")
-    command("train", files, *shared, "--condition", "speed", "--out", tmp_path / "b")
+    command("train", files, *shared, "--out", tmp_path / "b")
     a, b = (eqops.load(tmp_path / name)(files / "body2.vtp") for name in "ab")
     torch.testing.assert_close(a, b)
 
@@ -114,7 +102,7 @@ def test_conditions_and_directions_from_a_table_or_from_the_files(command, meshe
     predict += ["--direction", "flow=1,0,0"]
     assert "condition speed is missing" in command(*predict, code=2).err
     assert "no condition sped" in command(*predict, "--condition", "sped=1", code=2).err
-    assert "speed is 90, outside" in command(*predict, "--condition", "speed=90").err
+    assert "speed is 90" in command(*predict, "--condition", "speed=90").err
 
 
 def test_cell_targets_come_back_on_cells_too(command, meshes, tmp_path):
@@ -132,7 +120,7 @@ def test_every_bad_file_is_reported_at_once(command, meshes, tmp_path):
         "nan_target": {"fields": {"p": p.where(p > p.min(), torch.nan), "u": u}},
         "no_target": {"fields": {"pressure": p, "u": u}},
         "wide": {"fields": {"p": u, "u": u}},
-        "collapsed": {"pos": 0 * good.pos},
+        "collapsed": {"weights": 0 * good.weights},
     }
     save(folder, [replace(good, name=name, **change) for name, change in changes.items()])
     (folder / "empty.vtp").write_bytes(b"")
@@ -147,7 +135,7 @@ def test_every_bad_file_is_reported_at_once(command, meshes, tmp_path):
     causes = {
         "nan_target.npz": "NaN",
         "no_target.npz": "'pressure'",
-        "wide.npz": "3 components, but 1",
+        "wide.npz": "3 components (1o), but has 1",
         "collapsed.npz": "collapsed",
         "empty.vtp": "empty",
         "cut.vtp": "cut short",

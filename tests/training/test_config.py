@@ -1,6 +1,6 @@
 import pytest
 
-from eqops.training import Config
+from eqops.training import Config, parse_assignments
 from eqops.training._config import read_settings
 
 CLEAN = 'data = "meshes"\ntargets = ["p"]\nlearning_rate = 1e-3\nmodel = "eqgino"\n'
@@ -29,12 +29,13 @@ def test_files_as_people_save_them_give_the_same_settings(name, text, tmp_path):
     ("text", "message"),
     [
         ("stpes = 3", "Did you mean steps"),
-        ("steps = 1.5", "whole number"),
-        ("steps = 0", "above 0"),
+        ("steps = 1.5", "valid integer"),
+        ("steps = 0", "greater than 0"),
         ("steps = 3\nSteps = 4", "twice"),
-        ('learning_rate = "0,001"', "must be a number"),
+        ('learning_rate = "0,001"', "must be a valid number"),
         ("learning_rate = 0,001", "line 1"),
-        ('chiral = "no"', "true or false"),
+        ('chiral = "left"', "valid boolean"),
+        ("batch = 1000000000", "less than or equal to 4096"),
         ('model = "gino"', "one of steerable, eqgino"),
     ],
 )
@@ -49,3 +50,33 @@ def test_later_settings_win_and_options_belong_to_their_model():
     assert base.updated({"options": ["size=4"]}).options == {"radius": 0.2, "size": 4}
     assert base.updated({"model": "steerable"}).options == {}
     assert base.updated({"steps": 7}).epochs is None
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", "direction: flow=1,0,0\ndirection:\n  up: [0, 0, 1]\n{0}: 3\n{1}: 4"),
+        (
+            "a.json",
+            '{{"direction": "flow=1,0,0", "direction": {{"up": [0,0,1]}}, "{0}": 3, "{1}": 4}}',
+        ),
+    ],
+)
+def test_a_repeated_key_adds_as_its_flag_does_or_is_refused(name, text, tmp_path):
+    (tmp_path / name).write_text(text.format("steps", "seed"))
+    config = Config().updated(read_settings(tmp_path / name))
+    assert config.directions == {"flow": "1,0,0", "up": [0, 0, 1]}
+    (tmp_path / name).write_text(text.format("steps", "steps"))
+    with pytest.raises(ValueError, match="steps is given twice"):
+        read_settings(tmp_path / name)
+
+
+def test_a_repeated_option_is_refused(tmp_path):
+    (tmp_path / "a.yaml").write_text("options:\n  width: 8\n  width: 16")
+    with pytest.raises(ValueError, match="width is given twice"):
+        read_settings(tmp_path / "a.yaml")
+
+
+def test_values_are_read_as_people_type_them():
+    typed = ["a=.5", "b=+2", "c=1E3", "d=True", 'e=["Clamp"]', "f=Clamp"]
+    assert [*parse_assignments(typed).values()] == [0.5, 2, 1000, True, ["Clamp"], "Clamp"]

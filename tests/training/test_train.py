@@ -11,8 +11,9 @@ from lightning.pytorch.loggers import CSVLogger
 import eqops
 from eqops.data import Sample
 from eqops.groups import random_rotation
-from eqops.training import Config, OutOfRangeWarning, Schema, evaluate, relative_l2, train
+from eqops.training import Config, OutOfRangeWarning, evaluate, relative_l2, train
 from eqops.training._dataset import Draws, TrainingData
+from eqops.training._split import new_split
 from tests.training.bodies import SETTINGS, TINY, body, same_weights, save
 
 BODIES = [body(n) for n in range(4)]
@@ -20,6 +21,12 @@ BODIES = [body(n) for n in range(4)]
 
 def settings(model, **more):
     return SETTINGS | {"model": model, "options": TINY[model]} | more
+
+
+def survey(config, samples):
+    data = TrainingData(config, samples)
+    data.split = new_split(data.records, (), (), config)
+    return data, data.types.scaled([record.moments for record in data.records.values()])
 
 
 @pytest.fixture(scope="module", params=list(TINY))
@@ -37,7 +44,13 @@ def test_it_learns_in_physical_units(run):
 
 def test_a_finished_run_holds_these_files(run):
     names = {path.name for path in run.iterdir()}
-    assert names == {"run.json", "model.safetensors", "metrics.csv", "loss.png"}
+    assert names == {
+        "run.json",
+        "model.safetensors",
+        "metrics.csv",
+        "loss.png",
+        "trust.safetensors",
+    }
     rows = list(csv.DictReader((run / "metrics.csv").read_text().splitlines()))
     assert [int(row["step"]) for row in rows] == list(range(0, 61, 10))
     assert float(rows[-1]["loss"]) < 0.6 * float(rows[0]["loss"])
@@ -82,12 +95,11 @@ def test_gradients_reach_the_points_only_on_request(run):
 @pytest.mark.filterwarnings("error::eqops.training.OutOfRangeWarning")
 def test_only_a_case_outside_the_training_range_warns(run):
     surrogate, case = eqops.load(run), BODIES[0]
-    surrogate(case)
-    with pytest.warns(OutOfRangeWarning, match="size.*unit of length"):
-        surrogate(replace(case, pos=case.pos / 1000, weights=case.weights / 1e6))
-    with pytest.warns(OutOfRangeWarning) as caught:
-        surrogate(case, directions={"flow": (0, 0, 1)})
-    assert any("spread along flow" in str(warning.message) for warning in caught)
+    assert surrogate(case).familiarity.nearest == case.name
+    with pytest.warns(OutOfRangeWarning, match="size"):
+        surrogate(replace(case, pos=case.pos * 2))
+    with pytest.warns(OutOfRangeWarning, match="flow.*nearest training case is body"):
+        assert not surrogate(case, directions={"flow": (0, 0, 1)}).familiarity.familiar
 
 
 def test_fine_tuning_starts_from_the_weights_and_keeps_the_scaling(run, tmp_path):
@@ -124,10 +136,10 @@ def test_typed_inputs_axial_directions_and_tensors_turn_together(tmp_path):
     ("cases", "asked", "held"), [(9, None, 0), (10, None, 1), (5, 2, 2), (8, 0.25, 2)]
 )
 def test_validation_split(cases, asked, held):
-    data = TrainingData(
-        Config(targets=["p"], validation=asked), [body(n, 12) for n in range(cases)]
-    )
-    assert (len(data.train), len(data.validation)) == (cases - held, held)
+    split = survey(Config(targets=["p"], validation=asked), [body(n, 12) for n in range(cases)])[
+        0
+    ].split
+    assert (len(split["train"]), len(split["validation"])) == (cases - held, held)
 
 
 def test_the_best_weights_are_kept_and_loggers_get_the_metrics(tmp_path):
@@ -139,7 +151,11 @@ def test_the_best_weights_are_kept_and_loggers_get_the_metrics(tmp_path):
     rows = csv.DictReader(next(tmp_path.glob("logs/**/metrics.csv")).read_text().splitlines())
     errors = [float(row["validation"]) for row in rows if row["validation"]]
     result = evaluate(surrogate, held)
-    assert result.overall["p"]["relative_l2"] == pytest.approx(min(errors)) != errors[-1]
+    assert (
+        result.overall["p"]["centred_relative_l2"]
+        == pytest.approx(min(errors), rel=1e-5)
+        != errors[-1]
+    )
     assert result.cases[0].seen == "validation"
 
 
@@ -153,9 +169,8 @@ def test_streaming_gives_the_same_weights_as_caching(tmp_path):
 def test_draws_subsample_and_rotate_points_with_their_values():
     config = Config(targets=["pos"], directions={"flow": (1, 0, 0)}, points=200, rotate="any")
     sample = body(0, 2000)
-    data = TrainingData(config, [replace(sample, fields={"pos": sample.pos})])
-    schema = Schema.fit(map(data.sample, data.train), targets=["pos"], directions=["flow"])
-    ((index, example),), ((_, other),) = Draws(data, schema, 0, 1)[0], Draws(data, schema, 0, 1)[1]
+    data, schema = survey(config, [replace(sample, fields={"pos": sample.pos})])
+    ((example, index, _),), ((other, *_),) = Draws(data, schema)[0], Draws(data, schema)[1]
     assert index is None and len(example.pos) == 200
     assert not torch.allclose(example.directions, other.directions)
     assert relative_l2(schema.decode(example.targets[0])["pos"], example.pos) < 1e-6
@@ -167,9 +182,8 @@ def test_draws_subsample_and_rotate_points_with_their_values():
 @pytest.mark.parametrize("points", [0, 10])
 def test_points_added_on_large_faces_carry_no_targets(points):
     sample = body(0, 30)
-    data = TrainingData(Config(targets=["p"], points=points), [sample])
-    schema = Schema.fit(map(data.sample, data.train), targets=["p"])
-    ((_, example),) = Draws(data, schema, 0, 1)[0]
+    data, schema = survey(Config(targets=["p"], points=points), [sample])
+    ((example, *_),) = Draws(data, schema)[0]
     (known,) = schema.decode(example.targets[0]).values()
     assert len(known) == (points or 30) < len(example.pos) / 10
     nearest = torch.cdist(example.pos[: len(known)], sample.pos).argmin(1)

@@ -10,7 +10,8 @@ from numpy import ndarray
 from torch import Tensor
 
 from ...data import Sample
-from .._schema import Schema, point_values, unit_direction
+from .._schema import Schema
+from .._values import point_values, unit_direction
 from ._measures import key, kind_of
 from ._quadrature import Surface, surface_of
 from ._shape import Direction, Groups, angle, axis_groups, length, principal, shape_groups

@@ -1,0 +1,147 @@
+"""From checked data to a surrogate that is ready for its first step."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+
+import torch
+
+from ._cases import Problems
+from ._config import Config
+from ._dataset import TrainingData
+from ._experience import Experience
+from ._network import Factory, Network, choose_options
+from ._split import new_split
+from ._surrogate import SIZE, Surrogate
+from ._survey import Record, mention_unused
+from ._units import check_size, check_units
+from .trust import Reference, without_tilt
+
+log = logging.getLogger("eqops")
+
+_CASES_FOR_OPTIONS = 32
+
+
+def new_surrogate(data: TrainingData, factory: Factory, preset: bool) -> Surrogate:
+    config = data.config
+    data.split = new_split(data.records, data.named_for_validation, (), config)
+    train = data.split["train"]
+    schema = data.types.scaled([data.records[case].moments for case in train])
+    stride = math.ceil(len(train) / _CASES_FOR_OPTIONS)
+    some = [data.draw(number, schema).example for number in range(0, len(train), stride)]
+    if not data.have_normals:
+        some = [example._replace(normals=None) for example in some]
+        if any(record.has_normals for record in data.records.values()):
+            log.info("Some cases are bare point clouds, so no case's normals are used.")
+    options = choose_options(factory, config.options, schema, some, preset)
+    torch.default_generator.manual_seed(config.seed)
+    network = Network(factory, schema, config.model, options, config.weighted, data.have_normals)
+    return Surrogate(network, schema, _ranges(data, {}), asdict(config), _cases(data), data.facts)
+
+
+def tuned_surrogate(data: TrainingData, earlier: Surrogate) -> Surrogate:
+    """The earlier run's model and scaling, for cases in its units."""
+    problems = Problems()
+    for case, record in data.records.items():
+        with problems.of(case):
+            check_units(record.facts.units, earlier.facts.units, f"in {data.config.init}")
+            if case.scale != 1:
+                check_size(record.size, *earlier.ranges[SIZE])
+    problems.check()
+    for kind in ("targets", "inputs", "volume_targets"):
+        for new, old in zip(vars(data.types)[kind], vars(earlier.schema)[kind], strict=True):
+            if new != old:
+                raise ValueError(f"These cases hold {new}, but {data.config.init} took {old}.")
+    seen = {c: earlier.has_seen(r.fingerprint, r.signature) for c, r in data.records.items()}
+    known = [case for case, side in seen.items() if side == "train"]
+    data.split = new_split(data.records, data.named_for_validation, known, data.config)
+    facts = replace(
+        data.facts,
+        units=earlier.facts.units | data.facts.units,
+        loads=data.facts.loads or earlier.facts.loads,
+    )
+    earlier.network.requires_grad_().train()
+    return replace(
+        earlier,
+        ranges=_ranges(data, earlier.ranges),
+        settings=asdict(data.config),
+        cases=_cases(data),
+        facts=facts,
+    )
+
+
+def remember_cases(surrogate: Surrogate, data: TrainingData) -> None:
+    """Add the run's cases to any that its first weights were trained on."""
+    earlier, records = surrogate.experience, data.records
+    width = len(next(iter(records.values())).signature)
+    signatures = {
+        side: torch.cat([torch.empty(0, width), *(records[c].signature[None] for c in cases)])
+        for side, cases in data.split.items()
+    }
+    if earlier:
+        signatures = {
+            side: torch.cat([earlier.signatures[side], x]) for side, x in signatures.items()
+        }
+    descriptions = {case.name: records[case].description for case in data.split["train"]}
+    if not surrogate.network.prefers_axes or data.config.rotate in ("any", "any-axis"):
+        descriptions = {name: without_tilt(found) for name, found in descriptions.items()}
+    reference = Reference.fit(descriptions, earlier.reference if earlier else None)
+    surrogate.experience = Experience(reference, signatures)
+
+
+def check_with_model(surrogate: Surrogate, data: TrainingData) -> None:
+    """Have the model prepare each case now, so that none stops the run later. The work is kept."""
+    network, problems, train = surrogate.network, Problems(), data.split["train"]
+    schema = surrogate.schema
+    data.respace(network.spacing)
+    network.eval()
+    for number, case in data.processes.share([*train, *data.split["validation"]], "Checking"):
+        with problems.of(case), torch.no_grad():
+            draw = data.draw(number, schema, 0 if number < len(train) else None)
+            example, prepared = data.prepared(network, schema, draw)
+            if number == 0:
+                network(example, prepared)
+    network.train()
+    data.processes.problems(problems).check()
+
+
+def step_count(config: Config, cases: int) -> int:
+    epoch = cases / (config.batch * config.devices * config.nodes)
+    if config.steps or config.epochs:
+        return config.steps or math.ceil((config.epochs or 0) * epoch)
+    return min(max(1500, math.ceil(50 * epoch)), 30_000)
+
+
+def announce(surrogate: Surrogate, data: TrainingData, start: int, steps: int) -> None:
+    mention_unused(list(data.records.values()), data.config)
+    for kind in ("targets", "volume_targets", "inputs", "conditions", "directions"):
+        if fields := getattr(surrogate.schema, kind):
+            log.info("%s: %s", kind.capitalize().replace("_", " "), ", ".join(map(str, fields)))
+    if not surrogate.schema.directions:
+        log.info("Directions: none, so the results must follow from the shape and inputs alone")
+    train, held = data.split["train"], data.split["validation"]
+    names = ", ".join(case.name for case in held[:5]) + "..." * (len(held) > 5)
+    log.info("Cases: %d to train on, %d held out%s", len(train), len(held), names and f" ({names})")
+    count = sum(p.numel() for p in surrogate.model.parameters())
+    network = surrogate.network
+    log.info("Model: %s with %s parameters, on %s", network.name, f"{count:,}", network.device)
+    log.info("Steps: %d%s", steps, f", resuming from step {start}" if start else "")
+
+
+def _cases(data: TrainingData) -> dict[str, dict[str, str]]:
+    return {
+        side: {case.name: data.records[case].fingerprint for case in cases}
+        for side, cases in data.split.items()
+    }
+
+
+def _ranges(data: TrainingData, earlier: dict[str, list[float]]) -> dict[str, list[float]]:
+    seen = defaultdict(list, {label: list(ends) for label, ends in earlier.items()})
+    records: Iterable[Record] = (data.records[case] for case in data.split["train"])
+    for record in records:
+        seen[SIZE].append(record.size)
+        for name, value in record.conditions.items():
+            seen[f"condition {name}"] += [value] * math.isfinite(value)
+    return {label: [min(values), max(values)] for label, values in seen.items() if values}
