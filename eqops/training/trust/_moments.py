@@ -7,7 +7,7 @@ from numpy import ndarray
 
 # Every moment is a mean product of two of 19 terms: 1, x, n, and the distinct parts of xx and nn.
 _PAIR = np.array([[0, 3, 5], [3, 1, 4], [5, 4, 2]])
-_ONE, _X, _N, _XX, _NN = 0, np.arange(1, 4), np.arange(4, 7), 7 + _PAIR, 13 + _PAIR
+_ONE, _X, _N, _XX, _NN = np.array(0), np.arange(1, 4), np.arange(4, 7), 7 + _PAIR, 13 + _PAIR
 _FACTORS = [(_ONE, _N), (_X, _X), (_X, _N), (_ONE, _NN), (_XX, _X), (_XX, _N), (_X, _NN), (_NN, _N)]
 _FACTORS += [(_XX, _XX), (_XX, _NN), (_NN, _NN)]
 _PLACES = [np.add.outer(19 * a, b) for a, b in _FACTORS]

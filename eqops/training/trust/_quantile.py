@@ -80,13 +80,13 @@ def _calibrate(guesses: Tensor, errors: Tensor) -> tuple[float, float]:
     """The power and the log factor that turn guessed quantiles into a bound with the coverage.
 
     With heavy tails, a bound that covers the hardest points as often as the easiest is wider on
-    average than a constant one. A power under 1 narrows it. Take the greatest that keeps two thirds
-    of the possible saving, or saves 15%.
+    average than a constant one. A power under 1 narrows it. Take the greatest that keeps five
+    sixths of the possible saving, or saves a quarter.
     """
     defined = errors.isfinite()
     powers = torch.linspace(0, 1, 11, dtype=errors.dtype)
     scaled, errors = powers[:, None] * guesses[defined], errors[defined]
     shifts = (errors - scaled).kthvalue(max(round(COVERAGE * len(errors)), 1), 1).values
     widths = (scaled + shifts[:, None] - shifts[0]).exp().mean(1)
-    best = int((widths <= max(0.85, (1 + 2 * widths.min().item()) / 3) + 1e-6).nonzero().max())
+    best = int((widths <= max(0.75, (1 + 5 * widths.min().item()) / 6) + 1e-6).nonzero().max())
     return powers[best].item(), shifts[best].item()
