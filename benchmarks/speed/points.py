@@ -1,6 +1,7 @@
 """Pointwise layers, heads, pose, neighbour search and steerable graph layers.
 
-The rows against torch-cluster and torch-scatter need them installed, which ``.ci/pyg`` does.
+The rows against torch-cluster and torch-scatter need them installed, which ``.ci/pyg`` does, and
+those against vesin need ``pip install vesin``.
 """
 
 import math
@@ -15,68 +16,24 @@ from torch import Tensor, nn
 
 from eqops import bases, graph
 from eqops.models import Posed
-from eqops.nn import Conditioning, Gate, Linear, Norm, Quadratic
+from eqops.nn import Conditioning, Gate, InvariantNorms, Linear, Norm, Quadratic
 
+from ..baselines.transolver import PhysicsAttention
+from ._point_peers import E3nnConv, SoftmaxAttention, vesin_pairs
 from .harness import Case, Setup
 
 HAS_PYG = all(find_spec(name) for name in ("torch_cluster", "torch_scatter"))
+HAS_VESIN = find_spec("vesin") is not None
 NEIGHBOURS = 30
 IRREPS = o3.Irreps("8x0e + 8x1o + 8x2e")
-
-
-class E3nnConv(nn.Module):
-    """A radius convolution from e3nn's tensor product, torch-cluster and torch-scatter.
-
-    With ``mode="uvw"`` it has the weights of ``conv``, and computes the same function. With
-    ``"uvu"`` it is NequIP's cheaper layer, which has one radial function for each path and input
-    copy, and mixes the copies afterwards.
-    """
-
-    def __init__(self, conv: graph.RadiusConv, mode: str) -> None:
-        super().__init__()
-        kernel = conv.kernel
-        self.basis, self.irreps_sh = kernel.basis, kernel.harmonics.irreps_out
-        inputs, outputs = [ir for _, ir in conv.irreps_in], [ir for _, ir in conv.irreps_out]
-        same = mode == "uvw"
-        paths = kernel.paths if same else sorted(kernel.paths, key=lambda path: path[2])
-        middle = conv.irreps_out if same else [(conv.irreps_in.count(a), c) for a, _, c in paths]
-        instructions = [
-            (inputs.index(a), l, outputs.index(c) if same else i, mode, True)
-            for i, (a, l, c) in enumerate(paths)
-        ]
-        self.product = o3.TensorProduct(
-            conv.irreps_in,
-            self.irreps_sh,
-            middle,
-            instructions,
-            path_normalization="none",
-            shared_weights=False,
-        )
-        weights = torch.cat([w.detach().flatten(1) for w in kernel.weights], 1)
-        self.radial = nn.Parameter(weights[:, : self.product.weight_numel].clone())
-        self.mix = (
-            nn.Identity() if same else o3.Linear(o3.Irreps(middle).simplify(), conv.irreps_out)
-        )
-
-    def forward(self, pos: Tensor, features: Tensor) -> Tensor:
-        from torch_cluster import radius
-        from torch_scatter import segment_coo
-
-        i, j = radius(
-            pos, pos, self.basis.cutoff, max_num_neighbors=len(pos) if pos.is_cpu else 256
-        )
-        offsets = pos[i] - pos[j]
-        harmonics = o3.spherical_harmonics(
-            self.irreps_sh, offsets / self.basis.cutoff, False, "component"
-        )
-        weights = self.basis.of_squared(offsets.square().sum(1)) @ self.radial
-        messages = self.product(features.index_select(0, j), harmonics, weights)
-        return self.mix(segment_coo(messages, i, dim_size=len(pos)))
 
 
 def cases() -> Iterator[Case]:
     yield from _searches()
     yield from _convolutions()
+    yield from _periodic()
+    yield from _attention()
+    yield from _whole_shapes()
     yield from _pointwise()
     yield from _geometry()
 
@@ -168,9 +125,92 @@ def _convolutions() -> Iterator[Case]:
     )
 
     def field(_: nn.Module) -> list[Tensor]:
-        return [torch.randn(1, *lattice.shape, IRREPS.dim, requires_grad=True), torch.rand(n, 3)]
+        return [torch.rand(n, 3), torch.randn(1, *lattice.shape, IRREPS.dim, requires_grad=True)]
 
     yield Case("SteerableGridToPoints, training step", size, _on_layer(decoder, field, True))
+
+
+def _periodic() -> Iterator[Case]:
+    def setup(n: int, work: str, peer: bool, device: torch.device) -> Callable[[], object]:
+        ndim = 2 if work == "in a plane" else 3
+        radius = _radius(n) if ndim == 3 else (NEIGHBOURS / n / math.pi) ** 0.5
+        settings = {"radius": radius, "quadrature": "sum"}
+        layer = graph.RadiusConv(IRREPS, IRREPS, **settings, ndim=3 if peer else ndim)
+        x = torch.randn(n, layer.irreps_in.dim, device=device, requires_grad=True)
+        layer = (E3nnConv(layer, "uvu") if peer else layer).to(device)
+        cell = (torch.eye(ndim) + 0.2 * torch.ones(ndim, ndim).tril(-1)).to(device)
+        pos, given = torch.rand(n, ndim, device=device) @ cell, {"cell": cell}
+        if work == "search":
+            return partial(vesin_pairs if peer else graph.periodic_pairs, pos, radius, cell)
+        if work == "inference":
+            return torch.no_grad()(lambda: layer(pos, x, cell=cell))
+        if work == "forces and stress":
+            leaves = pos.requires_grad_(), cell.requires_grad_()
+            return lambda: torch.autograd.grad(layer(pos, x, cell=cell).square().sum(), leaves)
+        if work == "own edges":
+            given = {"edges": torch.stack(graph.radius_pairs(pos, radius)[::-1])}
+        return lambda: layer(pos, x, **given).square().mean().backward()
+
+    names = {
+        "search": "periodic_pairs",
+        "inference": "RadiusConv, periodic, inference",
+        "training": "RadiusConv, periodic, training step",
+        "forces and stress": "RadiusConv, periodic, forces and stress",
+        "in a plane": "RadiusConv, periodic in a plane, training step",
+        "own edges": "RadiusConv, own edges, training step",
+    }
+    for work, name in names.items():
+        for n in (100, 1000, 10_000):
+            ours, theirs = (partial(setup, n, work, peer) for peer in (False, True))
+            rival = "vesin" if work == "search" else "vesin and e3nn, NequIP's smaller layer"
+            size = f"{n:,} points, {NEIGHBOURS} neighbours"
+            yield Case(name, size, ours, *((theirs, rival) if HAS_VESIN else (None, "")), n > 1000)
+
+
+def _attention() -> Iterator[Case]:
+    irreps = o3.Irreps("40x0e + 8x1o")
+    ours = partial(graph.PointAttention, irreps, irreps)
+
+    def cloud(n: int, _: nn.Module) -> list[Tensor]:
+        return [torch.rand(n, 3), torch.randn(n, irreps.dim, requires_grad=True)]
+
+    name = "PointAttention, training step"
+    for n in (1000, 10_000, 100_000):
+        size, inputs = f"{n:,} points, {irreps}", partial(cloud, n)
+        mine = _on_layer(ours, inputs, True)
+        if n < 100_000:
+            softmax = _on_layer(lambda: SoftmaxAttention(ours()), inputs, True)
+            yield Case(name, size, mine, softmax, "the same with a fused softmax", n > 1000)
+        slices = partial(PhysicsAttention, irreps.dim, 8, 32)
+        theirs = _on_layer(slices, lambda layer, inputs=inputs: inputs(layer)[1:], True)
+        yield Case(name, size, mine, theirs, "Transolver's, not equivariant", n > 10_000)
+
+
+def _whole_shapes() -> Iterator[Case]:
+    def setup(n: int, name: str, device: torch.device) -> Callable[[], object]:
+        x = torch.randn(n, IRREPS.dim, device=device, requires_grad=True)
+        pos, weights = torch.rand(n, 3, device=device), torch.rand(n, device=device)
+        batch = torch.arange(n, device=device) * 8 // n
+        if name == "e3nn":
+            norm = e3nn_nn.BatchNorm(IRREPS, instance=True).to(device)
+            call = partial(norm, x.view(8, -1, IRREPS.dim))
+        elif name == "PyTorch Geometric":
+            from torch_geometric.nn import global_add_pool
+
+            shares = weights / global_add_pool(weights[:, None], batch)[batch, 0]
+
+            def call() -> Tensor:
+                return global_add_pool(x * shares[:, None], batch)
+        else:
+            layer = getattr(graph, name)(IRREPS).to(device)
+            call = partial(layer, layer.prepare(pos, weights=weights, batch=batch), x)
+        return lambda: torch.autograd.grad(call().square().sum(), x)
+
+    for name, peer in (("ShapeNorm", "e3nn"), ("ShapePool", "PyTorch Geometric")):
+        for n in (4000, 200_000):
+            ours, theirs = (partial(setup, n, each) for each in (name, peer))
+            size = f"8 prepared shapes, {n:,} points, {IRREPS}"
+            yield Case(f"{name}, training step", size, ours, theirs, peer)
 
 
 def _pointwise() -> Iterator[Case]:
@@ -186,6 +226,7 @@ def _pointwise() -> Iterator[Case]:
             partial(e3nn_nn.Gate, "32x0e", [gelu], "12x0e", [torch.sigmoid], "8x1o + 4x2e"),
         ),
         "Norm": (partial(Norm, irreps), None),
+        "InvariantNorms": (partial(InvariantNorms, irreps), partial(o3.Norm, irreps)),
         "Quadratic": (partial(Quadratic, irreps, irreps), None),
     }
     for n in (500, 50_000):

@@ -96,14 +96,13 @@ def test_the_sum_equals_the_kernel_applied_to_every_pair():
     assert_same(conv(pos / 3, x)[:7], conv(pos / 3, x, query=pos[:7] / 3))
 
 
-def test_the_same_layer_from_e3nn_and_pyg_agrees():
-    pytest.importorskip("torch_cluster")
-    pytest.importorskip("torch_scatter")
-    from benchmarks.speed.points import E3nnConv
+def test_the_same_layer_from_e3nn_agrees():
+    from benchmarks.speed._point_peers import E3nnConv
 
     conv = RadiusConv("2x0e + 3x1o + 2e", "0e + 2x1o + 2x2e", radius=0.5, quadrature="sum")
     args = torch.rand(60, 3), torch.randn(60, 16)
-    torch.testing.assert_close(conv(*args), E3nnConv(conv, "uvw")(*args), atol=1e-4, rtol=1e-4)
+    expected = E3nnConv(conv, "uvw")(*args, edges=torch.cartesian_prod(*[torch.arange(60)] * 2).T)
+    torch.testing.assert_close(conv(*args), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_a_mean_keeps_a_constant_and_fades_at_the_edge():
