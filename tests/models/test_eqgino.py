@@ -140,6 +140,14 @@ def test_weights_remove_the_dependence_on_mesh_density():
     assert error(model(**denser)[:30], model(**inputs)) > 1e-2
 
 
+def test_a_far_speck_without_weight_changes_nothing():
+    model, inputs = small(), case(31)
+    inputs["pos"][30] = 100
+    y = model(**inputs, weights=(torch.arange(31) < 30).float())
+    alone = model(**inputs | {name: inputs[name][:30] for name in ["pos", "features"]})
+    assert error(y[:30], alone) < 1e-4
+
+
 def test_a_fresh_model_depends_on_shape_features_and_conditions():
     model = EqGINO.build("2x0e", "0e", conditions=1, size=16, radius=0.2, width=16)
     inputs = case(500) | {"directions": None}

@@ -98,3 +98,13 @@ def test_function_transforms_work_over_states_on_one_mesh():
     torch.testing.assert_close(change, (expected * states[1]).sum((2, 3)))
     with pytest.raises(ValueError, match="features has 18 NaN"):
         vmap(f)(states.index_fill(0, torch.tensor([1]), torch.nan), c)
+
+
+@pytest.mark.parametrize("form, complete", [("twice_differentiable", True), ("smooth", False)])
+def test_shape_gradients_hold_where_the_farthest_points_tie(form, complete):
+    model = EqGINO.build("", "0e", size=5, radius=0.7, width=4, depth=1, **{form: True}).double()
+    box = torch.cartesian_prod(*(torch.linspace(-a, a, 3).double() for a in (1, 0.7, 0.4)))
+    probe, along = torch.randn(27, 1).double(), torch.randn(27, 3).double()
+    slope = jvp(lambda pos: (probe * model(pos)).sum(), (box,), (along,))[1]
+    expected = (probe * (model(box + 1e-7 * along) - model(box - 1e-7 * along))).sum() / 2e-7
+    assert torch.isclose(slope, expected, rtol=1e-4) == complete

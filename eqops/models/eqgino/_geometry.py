@@ -44,7 +44,7 @@ def find_geometry(
     """Check the points and join them to the lattice; ``kept`` if the result serves many calls."""
     cloud = check_geometry(model, pos, **{k: x for k, x in given.items() if k != "normals"})
     _check_used(model, cloud, given["normals"], kept)
-    points, queries, scales = _placed(cloud, model.rescale)
+    points, queries, scales = _placed(model, cloud)
     owners = cloud.batch if cloud.query_batch is None else cloud.query_batch
     ends = points if queries is None else queries
     sources = _connect(model.encoder, points, cloud.batch, cloud, encodes=True, kept=kept)
@@ -56,7 +56,7 @@ def find_geometry(
     heights = points.new_empty(len(points), 0)
     if model.directions is not None:
         heights = (points[:, None] * cloud.at_points(cloud.exact_directions)).sum(2)
-        heights = heights / max(getattr(getattr(model.encoder, "lattice", 0), "half_widths", [1]))
+        heights = heights / _half_width(model.encoder)
     frame = None
     if model.framed:
         axes = cloud.directions
@@ -111,22 +111,40 @@ def is_standard(part: nn.Module) -> bool:
 
 def describe(part: nn.Module) -> str:
     """An encoder or a decoder, with the settings that its geometry depends on."""
-    names = [name for name in ("lattice", "radius", "quadrature") if hasattr(part, name)]
+    names = [
+        name for name in ("lattice", "radius", "quadrature", "softness") if hasattr(part, name)
+    ]
     return f"{type(part).__name__}({', '.join(f'{k}={getattr(part, k)}' for k in names)})"
 
 
-def _placed(cloud: PointCloud, rescale: bool) -> tuple[Tensor, Tensor | None, Tensor]:
+def _placed(model: "EqGINO", cloud: PointCloud) -> tuple[Tensor, Tensor | None, Tensor]:
     """The points and any queries in float64, centred and perhaps fit to the unit ball."""
     offsets = cloud.pos.double() - cloud.at_points(cloud.centres)
     scales = torch.ones_like(cloud.totals)
-    if rescale:
-        squares = offsets.square().sum(1)
-        scales = (0 * scales.detach()).scatter_reduce(0, cloud.batch, squares, "amax").sqrt() + 1e-8
+    if model.rescale:
+        weighted = cloud.weights > 0
+        scales = _radii(cloud, offsets.square().sum(1) * weighted, model.encoder) + 1e-8
         offsets = offsets / cloud.at_points(scales[:, None])
+        # A far speck without weight changes nothing, and is read at the wall of the lattice.
+        beyond = offsets.abs().amax(1) / max(_half_width(model.encoder), 1.0)
+        offsets = offsets / torch.where(weighted, 1.0, beyond.clamp(min=1))[:, None]
     if cloud.query is None:
         return offsets, None, scales
     queries = cloud.query.double() - cloud.at_queries(cloud.centres)
     return offsets, queries / cloud.at_queries(scales[:, None]), scales
+
+
+def _radii(cloud: PointCloud, squares: Tensor, encoder: nn.Module) -> Tensor:
+    """How far each shape's farthest point lies from its centre."""
+    largest = squares.new_zeros(cloud.shapes).scatter_reduce(0, cloud.batch, squares, "amax")
+    if getattr(encoder, "softness", 0):  # a maximum has a kink where points tie, as on a box
+        nearness = (squares / cloud.at_points(largest.detach())) ** 1000
+        largest = cloud.sum(nearness * squares) / cloud.sum(nearness)
+    return largest.sqrt()
+
+
+def _half_width(part: nn.Module) -> float:
+    return max(getattr(getattr(part, "lattice", None), "half_widths", [1.0]))
 
 
 def _connect(
@@ -137,7 +155,7 @@ def _connect(
     if encodes:
         given["weights"] = cloud.shares
         if getattr(part, "quadrature", None) == "sum":  # the area that makes a node's sum about 1
-            given["weights"] = cloud.shares * (max(part.lattice.half_widths) / part.radius) ** 2
+            given["weights"] = cloud.shares * (_half_width(part) / part.radius) ** 2
     if is_standard(part):
         return part.connect(pos, **given, shapes=cloud.shapes, dtype=cloud.dtype, kept=kept)
 
