@@ -68,7 +68,6 @@ def test_declared_directions_change_scalars_and_others_are_refused():
     with pytest.raises(ValueError, match="directions is missing"):
         model(pos)
     model = small("", "0e", conditions=0)
-    model.as_published = False
     with pytest.raises(ValueError, match="uses 0"):
         model(pos, directions=axes[0])
     with pytest.warns(UserWarning, match="normals.* uses 0"):
@@ -273,6 +272,7 @@ def test_exports_for_any_number_of_points_and_notices_a_stale_table():
         ({"conditions": torch.ones(1, 2)}, r"Pass shape \(1, 1\)"),
         ({"directions": None}, "needs a direction"),
         ({"directions": torch.zeros(1, 1, 3)}, "direction is zero"),
+        ({"directions": torch.eye(3)[:2]}, "Build it with directions=2"),
         ({"normals": torch.zeros(30, 3)}, "does not use normals"),
         ({"weights": torch.zeros(30)}, "none with a weight"),
         ({"batch": 2 * (torch.arange(30) % 2)}, "Shape 1 has no points"),

@@ -84,7 +84,7 @@ class EqGINO(nn.Module):
     uses_normals = False
     geometry_dtype = torch.float64
     learning_rate = 5e-3
-    as_published = True  # if so, it passes over spare directions, as the authors' code does
+    as_published = False  # if so, it passes over spare directions, as the authors' code does
 
     def __init__(
         self,
