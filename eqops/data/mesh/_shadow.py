@@ -3,41 +3,66 @@
 import torch
 from torch import Tensor
 
+from ._polygons import add_up
+
 _SCAN_LINES = 4096
 _OBLIQUE = (0.5347, 0.6931, 0.4835), (-0.7853, 0.1372, 0.6037)
-
-
-def _outline(flat: Tensor, faces: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The edges across which the number of triangles over a spot changes, and by how much."""
-    a, b, c = flat.detach()[faces].unbind(1)
-    u, v = b - a, c - a
-    turn = (u[:, :1] * v[:, 1:] - u[:, 1:] * v[:, :1]).sign().long()
-    after = faces.roll(-1, 1)
-    keys = torch.minimum(faces, after) * len(flat) + torch.maximum(faces, after)
-    keys, edge = keys.unique(return_inverse=True)
-    change = torch.zeros_like(keys)
-    change.index_add_(0, edge.flatten(), (turn * (after - faces).sign()).flatten())
-    keys = keys[change != 0]
-    return flat[keys // len(flat)], flat[keys % len(flat)], change[change != 0]
+_EDGE_ON = 0.0137
+_SOFT = 0.537  # in scan lines
+_WINDOW = 23.7  # in those widths
 
 
 def shadow_area(pos: Tensor, faces: Tensor, ahead: Tensor) -> Tensor:
     """The area that the triangles cover, seen along the unit vector ``ahead``."""
-    crosses = torch.linalg.cross(ahead.new_tensor(_OBLIQUE), ahead[None])
-    right = max(crosses, key=torch.norm)
+    right = max(torch.linalg.cross(ahead.new_tensor(_OBLIQUE), ahead[None]), key=torch.norm)
     right = right / right.norm()
-    flat = pos @ torch.stack([right, torch.linalg.cross(ahead, right)], 1)
-    start, end, change = _outline(flat, faces)
-    if not len(change):
-        return flat.sum() * 0
-    low, high = torch.cat([start, end])[:, 1].aminmax()
+    view = (pos - pos[faces[0, 0]]) @ torch.stack(
+        [right, torch.linalg.cross(ahead, right), ahead], 1
+    )
+    edges, change = _outline(view.detach(), faces)
+    if not change.any():
+        return view.sum() * 0
+    ends = view[edges, :2]
+    low, high = ends[..., 1].amin(), ends[..., 1].amax()
     step = (high - low) / _SCAN_LINES
-    y0, y1 = ((point[:, 1] - low) / step - 0.5 for point in (start, end))
+    (x0, x1), (y0, y1) = ends[..., 0] / step, (ends[..., 1] - low) / step - 0.5
     first, counts = torch.minimum(y0, y1).ceil(), (y1.ceil() - y0.ceil()).abs().long()
     edge = torch.repeat_interleave(counts)
     line = (first.long() - counts.cumsum(0) + counts)[edge] + torch.arange(len(edge)).to(edge)
-    x = torch.lerp(start[edge, 0], end[edge, 0], (line - y0[edge]) / (y1 - y0)[edge])
-    order = x.argsort()
-    order = order[line[order].argsort(stable=True)]
-    layers = (change * (y0 - y1).sign().long())[edge][order].cumsum(0)
-    return (x[order].diff() * (layers[:-1] > 0)).sum() * step
+    x = torch.lerp(x0[edge], x1[edge], (line - y0[edge]) / (y1 - y0)[edge])
+    return _covered(x, line, (change * (y0 - y1).sign().long())[edge]) * step**2
+
+
+def _outline(view: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
+    """The ``(2, E)`` edges that may bound the shadow, and how the layers change across each."""
+    a, b, c = view[faces].unbind(1)
+    normals = torch.linalg.cross(b - a, c - a)
+    edge_on = normals[:, 2].abs() <= _EDGE_ON * normals.norm(dim=1)
+    after = faces.roll(-1, 1)
+    keys = torch.minimum(faces, after) * len(view) + torch.maximum(faces, after)
+    keys, edge = keys.unique(return_inverse=True)
+    change = add_up(edge, normals[:, 2:].sign().long() * (after - faces).sign(), len(keys))
+    kept = (change != 0).index_fill_(0, edge[edge_on].flatten(), True)
+    return torch.stack([keys[kept] // len(view), keys[kept] % len(view)]), change[kept]
+
+
+def _covered(x: Tensor, line: Tensor, change: Tensor) -> Tensor:
+    """The length under at least one layer, given where edges cross the scan lines.
+
+    On a wall along the view, many edges tie for the outermost, which then has no derivative. So an
+    end is a soft maximum: the same where they tie or one leads, and smooth between.
+    """
+    plain = x.detach()
+    place = plain + line * (plain.max() - plain.min() + 4 * _WINDOW * _SOFT)
+    real = change.nonzero()[:, 0]
+    real = real[place[real].argsort()]
+    side = -(change[real].cumsum(0) > 0).long().diff(prepend=change.new_zeros(1))
+    end, side = real[side != 0], side[side != 0]
+    nearest = torch.searchsorted((place[end[1:]] + place[end[:-1]]) / 2, place)
+    nearest[end] = torch.arange(len(end)).to(end)
+    close = (place - place[end][nearest]).abs() < _WINDOW * _SOFT
+    nearest = nearest[close]
+    outward = side[nearest] * (x[close] - plain[end][nearest])
+    shares = (outward / _SOFT).exp()
+    shift = add_up(nearest, shares * outward, len(end)) / add_up(nearest, shares, len(end))
+    return (side * plain[end] + shift).sum()
