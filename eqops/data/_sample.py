@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,29 +12,13 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ._derived import Derived, Part
-from .mesh._geometry import TETRA, TRIANGLE, Block, Face, Layout, Mesh, indices, measure
+from .mesh._cells import SIMPLICES, estimated, measured, on_device, remeasured, simplex_mesh
+from .mesh._cells import Cells as Cells
+from .mesh._geometry import Mesh, indices
 from .mesh._polygons import add_up
 
 MAX_POINTS = 50_000_000
 _PARTS = ("weights", "normals", "faces", "cells")
-_SIMPLICES: dict[int, tuple[str, int, Sequence[Face]]] = {
-    2: ("triangles", TRIANGLE, [[[0, 1, 2]]]),
-    3: ("tetrahedra", TETRA, [[[0, 1, 3]], [[1, 2, 3]], [[2, 0, 3]], [[0, 2, 1]]]),
-}
-
-
-class Cells(NamedTuple):
-    """The cells of a mesh. Cell ``i`` has the points ``nodes[offsets[i]:offsets[i + 1]]``.
-
-    ``types`` are VTK's codes. ``sizes`` are areas if ``dimension`` is 2 and volumes if it is 3, and
-    zero for cells of a lower dimension.
-    """
-
-    nodes: Tensor
-    offsets: Tensor
-    types: Tensor
-    sizes: Tensor
-    dimension: int
 
 
 def as_tensor(values: ArrayLike | Tensor) -> Tensor:
@@ -184,10 +168,10 @@ class Sample:
         if "faces" in given:
             check_nodes(as_array(self.faces), count)
         if "cells" in given:
-            own["cells"] = _on_device(own["cells"], device)
+            own["cells"] = on_device(own["cells"], device)
             if own["cells"].dimension:  # stored with their mesh, so they may be its own
                 parts = {name: own[name] for name in given}
-                rule = partial(_remeasured, self.pos.detach().clone(), parts)
+                rule = partial(remeasured, self.pos.detach().clone(), parts)
                 own["_derived"] |= dict.fromkeys(parts, Derived(rule, self.pos, parts))
         for group in ("fields", "cell_fields", "directions"):
             own[group] = {name: as_tensor(x).to(device) for name, x in own[group].items()}
@@ -211,7 +195,7 @@ class Sample:
         }
         own["_derived"] = {name: moved[old] for name, old in kept.items()}
         if own["weights"] is None:
-            own["_derived"]["weights"] = Derived(_estimated, self.pos)
+            own["_derived"]["weights"] = Derived(estimated, self.pos)
         own.update(dict.fromkeys(self._derived))
 
     def is_given(self, name: str) -> bool:
@@ -298,66 +282,6 @@ def nearest_of(pos: Tensor, known: Tensor) -> Tensor:
     return indices(rows, pos)
 
 
-def _on_device(cells: Cells, device: torch.device) -> Cells:
-    return Cells._make([*(x.to(device) for x in cells[:4]), cells.dimension])
-
-
-def _estimated(pos: Tensor) -> dict[str, Any]:
-    from eqops.bases import estimate_weights
-
-    return {"weights": estimate_weights(pos)}
-
-
-def _measured(mesh: Mesh, count: int, pos: Tensor) -> dict[str, Any]:
-    if len(pos) != count:
-        raise ValueError(
-            f"pos has {len(pos)} points, but the sample's mesh has {count}. Build a new sample, "
-            "with Sample.from_triangles for example."
-        )
-    parts = measure(pos, mesh)._asdict()
-    nodes, offsets = (indices(x, pos) for x in mesh.layout[:2])
-    types = torch.from_numpy(mesh.layout.types.astype(np.uint8)).to(pos.device)
-    return parts | {"cells": Cells(nodes, offsets, types, parts["cell_sizes"], mesh.dimension)}
-
-
-def _remeasured(before: Tensor, stored: dict[str, Any], pos: Tensor) -> dict[str, Any]:
-    """Stored parts follow the points if they were those of the stored cells."""
-
-    def agreeing(mesh: Mesh) -> list[str]:
-        found = _measured(mesh, len(before), before)
-        tolerances = {"weights": 1e-6 * found["weights"].mean(), "normals": 1e-6, "faces": 0}
-        return ["cells"] + [
-            name
-            for name in tolerances.keys() & stored.keys()
-            if stored[name].shape == found[name].shape
-            and (stored[name] - found[name]).abs().max() <= tolerances[name]
-        ]
-
-    mesh = _mesh_of(before, stored["cells"])
-    names = agreeing(mesh)
-    if len(names) < len(stored) and len(more := agreeing(mesh._replace(wound=True))) > len(names):
-        mesh, names = mesh._replace(wound=True), more
-    found = _measured(mesh, len(before), pos)
-    return {name: found[name] if name in names else stored[name].to(pos.device) for name in stored}
-
-
-def _mesh_of(pos: Tensor, cells: Cells) -> Mesh:
-    if (cells.offsets.diff() == cells.dimension + 1).all():
-        return _simplex_mesh(as_array(cells.nodes).reshape(len(cells.sizes), -1), cells.dimension)
-    # Only VTK knows the faces of other cells.
-    from .formats._meshes import mesh_to_sample, sample_to_mesh
-
-    bare = Sample(pos, torch.ones_like(pos[:, 0]), cells=cells)
-    rule: Any = mesh_to_sample(sample_to_mesh(bare), "")._derived["cells"].rule
-    return rule.args[0]
-
-
-def _simplex_mesh(nodes: ndarray, dimension: int) -> Mesh:
-    _, code, faces = _SIMPLICES[dimension]
-    block = Block(np.arange(len(nodes)), nodes, faces)
-    return Mesh(Layout.of_blocks([(code, nodes)]), [block], dimension)
-
-
 def with_derived(sample: Sample, derived: Derived, names: Sequence[str]) -> Sample:
     """``sample`` with these parts taken from ``derived``."""
     parts = {name: derived.parts[name] for name in names}
@@ -366,21 +290,17 @@ def with_derived(sample: Sample, derived: Derived, names: Sequence[str]) -> Samp
 
 def from_mesh(pos: Tensor, mesh: Mesh, **rest: Any) -> Sample:
     """A sample with the weights, normals, faces and cells of a mesh, unless ``rest`` has them."""
-    derived = Derived(partial(_measured, mesh, len(pos)), pos)
+    derived = Derived(partial(measured, mesh, len(pos)), pos)
     parts = {name: derived.parts[name] for name in (*_PARTS, "fluid")}
     given = {name: value for name, value in rest.items() if value is not None}
     return Sample(pos, **parts | given, _derived=dict.fromkeys(_PARTS, derived))
 
 
-def mesh_sample(pos: Tensor, mesh: Mesh, layout: Layout, dimension: int, **rest: Any) -> Sample:
-    return from_mesh(pos, mesh, **rest)
-
-
 def _from_simplices(pos: Any, simplices: Any, dimension: int, rest: dict[str, Any]) -> Sample:
-    name, points, given = _SIMPLICES[dimension][0], as_points(pos), as_tensor(simplices)
+    name, points, given = SIMPLICES[dimension][0], as_points(pos), as_tensor(simplices)
     _check_shape(given, name, None, dimension + 1)
     if given.is_floating_point() or not len(given):
         raise ValueError(f"{name} must hold at least one row of integer point numbers.")
     nodes = as_array(given.long())
     check_nodes(nodes, len(points))
-    return from_mesh(points, _simplex_mesh(nodes, dimension), **rest)
+    return from_mesh(points, simplex_mesh(nodes, dimension), **rest)

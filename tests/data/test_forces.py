@@ -72,6 +72,15 @@ def test_gradients_reach_the_fields_and_the_shape(brick):
     assert torch.autograd.gradcheck(drag, [x.requires_grad_() for x in inputs], fast_mode=True)
 
 
+def test_frontal_area_has_a_gradient_where_walls_lie_along_the_flow():
+    walls = surface(box(2).triangulate())
+    assert torch.autograd.gradcheck(
+        lambda pos: data.frontal_area(replace(walls, pos=pos), (1, 0, 0)),
+        walls.pos.clone().requires_grad_(),
+        fast_mode=True,
+    )
+
+
 def test_bad_input_is_refused(brick):
     ones = torch.ones(8)
     for call, message in [

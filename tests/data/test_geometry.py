@@ -88,9 +88,12 @@ def test_refining_a_coarse_surface_mends_its_integrals():
     assert_allclose(fine.pos[:8], coarse.pos)
     assert_allclose(fine.field("x"), fine.pos, atol=1e-12)
     assert_allclose(fine.weights.sum(), 22)
-    assert_allclose(fine.weights @ fine.pos[:, 2] ** 2, 72, rtol=3e-3)
+    # The rule is of second order: 0.6% off at the default spacing, and 0.1% at 0.05.
+    for spacing, bound in [(0.137, 7e-3), (0.05, 1e-3)]:
+        finer = data.refine(coarse, spacing)
+        assert_allclose(finer.weights @ finer.pos[:, 2] ** 2, 72, rtol=bound / 3)
+        assert_allclose(finer.weights @ (finer.normals * finer.pos).sum(1), 3 * 6, rtol=bound)
     assert coarse.weights @ coarse.pos[:, 2] ** 2 > 90
-    assert_allclose(fine.weights @ (fine.normals * fine.pos).sum(1), 3 * 6, rtol=1e-2)
     mirrored = data.refine(Sample.from_triangles(mesh.points @ MIRROR.T, mesh.regular_faces))
     moments = [(s.weights * (s.pos**2).sum(1) ** 2) @ s.normals for s in (fine, mirrored)]
     assert_allclose(moments[1], MIRROR @ moments[0].numpy())

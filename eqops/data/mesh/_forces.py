@@ -213,7 +213,7 @@ def moment(
 def frontal_area(sample: Sample, direction: Vector) -> Tensor:
     """The area of a body's shadow along ``direction``. Parts that hide others count once.
 
-    The shadow is cut into 4,096 oblique strips. The result is differentiable in ``sample.pos``.
+    The shadow is cut into up to 4,096 oblique strips. The result is differentiable in ``sample.pos``.
 
     Examples
     --------

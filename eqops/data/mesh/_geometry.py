@@ -197,13 +197,3 @@ def _volume(points: Tensor, mesh: Mesh) -> Geometry:
     weights = add_up(nodes, shares, len(points))
     radius = centre_and_radius(points, weights)[1]
     return Geometry(weights, *_boundary(points, walls, radius), sizes)
-
-
-def surface_geometry(points: ndarray, blocks: Sequence[Block], layout: Layout) -> Mesh:
-    return Mesh(layout, blocks, 2)
-
-
-def volume_geometry(
-    points: ndarray, blocks: Sequence[Block], layout: Layout, polyhedra: Sequence[Block] = ()
-) -> Mesh:
-    return Mesh(layout, blocks, 3, polyhedra)

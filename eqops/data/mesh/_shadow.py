@@ -5,11 +5,12 @@ from torch import Tensor
 
 from ._polygons import add_up
 
-_SCAN_LINES = 4096
+_MOST_LINES, _FEWEST_LINES, _MOST_CROSSINGS = 4096, 256, 237_000
 _OBLIQUE = (0.5347, 0.6931, 0.4835), (-0.7853, 0.1372, 0.6037)
 _EDGE_ON = 0.0137
-_SOFT = 0.537  # in scan lines
+_SOFT = 4.37e-5  # of the shadow's height
 _WINDOW = 23.7  # in those widths
+_TIED = 1.37e-6  # in scan lines
 
 
 def shadow_area(pos: Tensor, faces: Tensor, ahead: Tensor) -> Tensor:
@@ -24,13 +25,20 @@ def shadow_area(pos: Tensor, faces: Tensor, ahead: Tensor) -> Tensor:
         return view.sum() * 0
     ends = view[edges, :2]
     low, high = ends[..., 1].amin(), ends[..., 1].amax()
-    step = (high - low) / _SCAN_LINES
+    lines, per_line = _MOST_LINES, (ends[..., 1].diff(dim=0).abs().sum() / (high - low)).item()
+    while lines > _FEWEST_LINES and lines * per_line > _MOST_CROSSINGS:
+        lines //= 2
+    step = (high - low) / lines
     (x0, x1), (y0, y1) = ends[..., 0] / step, (ends[..., 1] - low) / step - 0.5
     first, counts = torch.minimum(y0, y1).ceil(), (y1.ceil() - y0.ceil()).abs().long()
     edge = torch.repeat_interleave(counts)
-    line = (first.long() - counts.cumsum(0) + counts)[edge] + torch.arange(len(edge)).to(edge)
-    x = torch.lerp(x0[edge], x1[edge], (line - y0[edge]) / (y1 - y0)[edge])
-    return _covered(x, line, (change * (y0 - y1).sign().long())[edge]) * step**2
+    line = (first.long() - counts.cumsum(0) + counts).take(edge) + torch.arange(len(edge)).to(edge)
+    slope = (x1 - x0) / (y1 - y0).masked_fill(counts == 0, 1)
+    rise = line - y0.take(edge)
+    x = x0.take(edge) + slope.take(edge) * rise
+    inside = torch.minimum(rise.abs(), (line - y1.take(edge)).abs()).clamp(1e-9, 1)
+    change = (change * (y0 - y1).sign().long()).take(edge)
+    return _covered(x, line, change, inside, _SOFT * lines) * step**2
 
 
 def _outline(view: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
@@ -46,23 +54,25 @@ def _outline(view: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
     return torch.stack([keys[kept] // len(view), keys[kept] % len(view)]), change[kept]
 
 
-def _covered(x: Tensor, line: Tensor, change: Tensor) -> Tensor:
+def _covered(x: Tensor, line: Tensor, change: Tensor, inside: Tensor, soft: float) -> Tensor:
     """The length under at least one layer, given where edges cross the scan lines.
 
     On a wall along the view, many edges tie for the outermost, which then has no derivative. So an
-    end is a soft maximum: the same where they tie or one leads, and smooth between.
+    end is a soft maximum: the same where they tie or one leads, and smooth between. ``inside``
+    fades a crossing out of it at the ends of its edge.
     """
     plain = x.detach()
-    place = plain + line * (plain.max() - plain.min() + 4 * _WINDOW * _SOFT)
+    place = plain + line * (plain.max() - plain.min() + 4 * _WINDOW * soft)
     real = change.nonzero()[:, 0]
     real = real[place[real].argsort()]
-    side = -(change[real].cumsum(0) > 0).long().diff(prepend=change.new_zeros(1))
-    end, side = real[side != 0], side[side != 0]
+    last = place[real].diff(append=place.new_full((1,), torch.inf)) > _TIED
+    side = -(change[real].cumsum(0)[last] > 0).long().diff(prepend=change.new_zeros(1))
+    end, side = real[last][side != 0], side[side != 0]
+    if not len(end):
+        return x.sum() * 0
     nearest = torch.searchsorted((place[end[1:]] + place[end[:-1]]) / 2, place)
-    nearest[end] = torch.arange(len(end)).to(end)
-    close = (place - place[end][nearest]).abs() < _WINDOW * _SOFT
-    nearest = nearest[close]
-    outward = side[nearest] * (x[close] - plain[end][nearest])
-    shares = (outward / _SOFT).exp()
+    outward = side.take(nearest) * (x - plain[end].take(nearest))
+    close = (place - place[end].take(nearest)).abs() < _WINDOW * soft
+    shares = (outward.where(close, 0) / soft).exp() * (inside * close)
     shift = add_up(nearest, shares * outward, len(end)) / add_up(nearest, shares, len(end))
     return (side * plain[end] + shift).sum()
