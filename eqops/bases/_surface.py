@@ -91,7 +91,8 @@ def principal_direction(curvature: Tensor, normals: Tensor, toward: Tensor) -> T
 
 
 def _eigenvectors(matrix: Tensor, space: list[int]) -> Tensor:
-    return differentiable(matrix, *torch.linalg.eigh(matrix.detach()), torch.tensor(space))
+    values, vectors = torch.linalg.eigh(matrix.detach())
+    return differentiable(matrix, values, vectors, torch.tensor(space))
 
 
 def _fit(offsets: Tensor, window: Tensor, normals: Tensor) -> Tensor:

@@ -40,7 +40,8 @@ class Shells:
             one, other, _ = side_by_side(self.points[start], self.points[end], self._loop)
             self._rim = components(self._loop[one], self._loop[other], len(labels))[self._loop]
             links.append((start[one], start[other]))
-        piece = components(*np.concatenate(links, 1), len(labels))
+        first, second = np.concatenate(links, 1)
+        piece = components(first, second, len(labels))
         self.of_face = np.unique(piece[labels[self.faces[:, 0]]], return_inverse=True)[1]
         self._of_edge = self.of_face[edges.face[edges.open]]
         self.area = np.bincount(self.of_face, self.areas).clip(min=1e-300)

@@ -125,7 +125,7 @@ def _integrate(
     if pressure is None:
         return total(corners, torch.as_tensor(loads))
     if reference_pressure is not None:
-        if not abs(reference_pressure) < torch.inf:
+        if not torch.as_tensor(reference_pressure).isfinite().all():
             raise ValueError(f"reference_pressure is {reference_pressure}, but must be finite.")
         return total(corners, loads + (pressure - reference_pressure) * vector)
     reference, error = _reference(pressure, area)
@@ -213,7 +213,7 @@ def moment(
 def frontal_area(sample: Sample, direction: Vector) -> Tensor:
     """The area of a body's shadow along ``direction``. Parts that hide others count once.
 
-    The shadow is cut into up to 4,096 oblique strips. The result is differentiable in ``sample.pos``.
+    The shadow is cut into up to 4,096 oblique strips. The area is differentiable in the points.
 
     Examples
     --------
