@@ -6,6 +6,7 @@ from ._cloud import PointCloud, check_cloud, check_geometry, check_inputs
 from ._deflection import Deflection
 from ._descriptor import ShapeDescriptor, Sites, Survey
 from ._distance_kernel import DistanceKernel
+from ._elastic_prior import ElasticPrior
 from ._integrals import GridToPoints, PointsToGrid
 from ._interpolation import Interpolation, interpolation
 from ._lattice import Lattice
@@ -23,6 +24,7 @@ from ._steerable_kernel import SteerableKernel
 __all__ = [
     "Deflection",
     "DistanceKernel",
+    "ElasticPrior",
     "GridToPoints",
     "Interpolation",
     "Lattice",
