@@ -1,4 +1,4 @@
-"""How a surface turns a uniform field aside."""
+"""How a surface deflects a uniform field."""
 
 import math
 
@@ -18,7 +18,7 @@ class Deflection(nn.Module):
 
     where N is the surface's normal times its area, spread on a lattice. A few rounds of this
     boundary integral equation give :math:`d - \nabla\phi` as a rough ideal flow around the body.
-    The Green's function is a sum of Gaussians. Exact under the cube's 48 symmetries.
+    The Green's function is a sum of Gaussians. Equivariant under the cube's 48 symmetries.
 
     Maps normals ``(X, Y, Z, 3)`` and directions ``(n, 3)``, both along the lattice's axes and
     with a cell as the unit of length, to potentials ``(X, Y, Z, n)``.
@@ -51,3 +51,6 @@ class Deflection(nn.Module):
                 self.blur(sources[..., None].expand(*sources.shape, len(shares))) * shares
             ).sum(-1)
         return padded[:, 1:-1, 1:-1, 1:-1].movedim(0, -1)
+
+    def extra_repr(self) -> str:
+        return f"rounds={self.rounds}"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from e3nn.o3 import Irrep, Irreps
@@ -12,31 +12,22 @@ from torch import Tensor, nn
 from .._compute.constant import Constant
 from ..nn import Geometric
 from ..spectral import GaussianBlur
+from ._cloud import PointCloud, check_cloud
 from ._deflection import Deflection
-from ._posed_lattice import PosedLattice
-from ._spline import SplineStencil
+from ._lattice_block import blurred_density, effective_widths
+from ._posed_lattice import (
+    PIECE,
+    Lattices,
+    PosedLattice,
+    Sites,
+    check_resolution,
+    of_shape,
+    posed_lattices,
+    weighted_points,
+)
 
 _END_LENGTHS = [0.06, 0.3]  # over which closeness to an end fades, in sizes of the shape
-_SPLINE_VARIANCE = 0.5  # in cells squared: what spreading and reading add to a Gaussian's
-_EMPTY = 1e-3  # the density, as a share of the points' own, below which averages fade to zero
-
-
-class Sites(NamedTuple):
-    """Some points of a shape, tied to its lattice.
-
-    Attributes
-    ----------
-    stencil : SplineStencil
-    offsets, normals : Tensor
-        ``(N, 3)`` from the centre in sizes of the shape, and ``(N, 3)`` or ``(N, 0)``.
-    mass : Tensor
-        ``(N, 1)``, each point's share of the shape's weight.
-    """
-
-    stencil: SplineStencil
-    offsets: Tensor
-    normals: Tensor
-    mass: Tensor
+_SOFT_END = 0.03  # over which the smooth form rounds the distance to an end
 
 
 class Survey(NamedTuple):
@@ -62,6 +53,32 @@ class Survey(NamedTuple):
     scale: Tensor
 
 
+class Surveys(NamedTuple):
+    """The same for a batch: ``fields`` is ``(shapes, X, Y, Z, C)``, and the rest gain an axis."""
+
+    fields: Tensor
+    axes: Tensor
+    ends: Tensor
+    scale: Tensor
+
+    @classmethod
+    def of(cls, survey: Survey) -> "Surveys":
+        fields = survey.fields.unflatten(0, survey.density.shape[:3])
+        return cls(fields[None], survey.axes[None], survey.ends[None], survey.scale[None])
+
+    @classmethod
+    def join(cls, parts: Sequence["Surveys"]) -> "Surveys":
+        if len(parts) == 1:
+            return parts[0]
+        fields, *rest = zip(*parts, strict=True)
+        x, y, z = (max(field.shape[axis] for field in fields) for axis in (1, 2, 3))
+        padded = [
+            nn.functional.pad(f, (0, 0, 0, z - f.shape[3], 0, y - f.shape[2], 0, x - f.shape[1]))
+            for f in fields
+        ]
+        return cls(torch.cat(padded), *map(torch.cat, rest))
+
+
 class ShapeDescriptor(nn.Module):
     r"""Scalars and vectors that place each point in its shape. Nothing here is learned.
 
@@ -73,8 +90,9 @@ class ShapeDescriptor(nn.Module):
     - With normals, each direction as the surface deflects it (:class:`Deflection`).
     - The shape's physical size and total weight.
 
-    Exact under E(3). Call :meth:`survey` once for a shape, and then the module on any
-    :class:`Sites`, for :class:`~eqops.nn.Geometric` features with ``irreps_out``.
+    Equivariant under E(3). ``descriptor(pos, directions=, weights=, normals=, batch=)`` gives
+    ``(N, irreps_out.dim)``. To share a lattice with other parts, call :meth:`survey` once for a
+    shape, and then ``descriptor(survey, sites)`` for :class:`~eqops.nn.Geometric` features.
 
     Parameters
     ----------
@@ -88,12 +106,21 @@ class ShapeDescriptor(nn.Module):
         Those of a typical shape: its root-mean-square radius, and its area or volume.
     sensitivity : float
         Scales the logarithms of a shape's size and weight over the typical ones.
+    resolution : float
+        Cells in one size of a shape, where the descriptor lays its own lattice.
+    smooth : bool
+        Whether the output has two continuous derivatives along a path.
 
     Examples
     --------
     >>> ShapeDescriptor("1o", [1.0, 3.0], normals=True, deflection=Deflection()).irreps_out
     10x0e+6x1o
     """
+
+    maps = ("points", "points")
+    keywords = ("directions", "weights", "normals", "batch")
+    default_weights = "estimated"
+    irreps_in = Irreps("")
 
     def __init__(
         self,
@@ -105,10 +132,14 @@ class ShapeDescriptor(nn.Module):
         size: float = 1.0,
         weight: float = 1.0,
         sensitivity: float = 1.0,
+        resolution: float = 12.0,
+        smooth: bool = False,
     ) -> None:
         super().__init__()
+        check_resolution(resolution)
+        self.uses_normals, self.resolution, self.smooth = normals, resolution, smooth
         self.directions, self.normals, self.sensitivity = Irreps(directions), normals, sensitivity
-        if set(self.directions.ls) - {1} or not (size > 0 and weight > 0):
+        if set(self.directions.ls) - {1} or not (0 < size < math.inf and 0 < weight < math.inf):
             raise ValueError(
                 f"Got directions='{self.directions}', size={size} and weight={weight}. Each "
                 "direction must be 1o or 1e, and the size and the weight positive."
@@ -123,7 +154,10 @@ class ShapeDescriptor(nn.Module):
         self.deflection = deflection if normals and self._given else None
         self.blur = GaussianBlur("0e", widths)
         self.typical = Constant(torch.tensor([size, weight], dtype=torch.float64))
-        self.end_lengths = Constant(torch.tensor(_END_LENGTHS, dtype=torch.float64))
+        self._settings = (
+            f"{self.directions}, {list(widths)}, normals={normals}, size={size}, weight={weight}, "
+            f"sensitivity={sensitivity}, smooth={smooth}"
+        )
 
         flows, lengths = len(self._given) * (self.deflection is not None), len(_END_LENGTHS)
         # The vectors that come first: the normal and the directions or, failing those, the offset.
@@ -139,67 +173,94 @@ class ShapeDescriptor(nn.Module):
         crossed = [torch.linalg.cross(directions[i], directions[j])[None] for i, j in self._pairs]
         axes = torch.cat([directions, *crossed]).T
         spread, lows, highs = directions.new_zeros(()), [], []
-        for stencil, offsets, normals, mass in sites:
+        for stencil, offsets, normals, mass, *_ in sites:
             spread = spread + stencil.spread(torch.cat([mass, mass * normals], 1))
-            along = offsets @ axes
-            lows.append(along.where(mass > 0, torch.inf).amin(0))
-            highs.append(along.where(mass > 0, -torch.inf).amax(0))
+            along = (offsets.T.contiguous() * axes.T[..., None]).sum(1)
+            lows.append(along.where(mass.T > 0, torch.inf).amin(1))
+            highs.append(along.where(mass.T > 0, -torch.inf).amax(1))
         ends = torch.stack([torch.stack(lows).amin(0), torch.stack(highs).amax(0)])
 
         spread = spread.unflatten(0, posed.lattice.shape)
         widths = effective_widths(self.blur)
-        density = self.blur(spread[None, ..., :1].expand(-1, -1, -1, -1, len(widths)))[0]
-        usual = (spread[..., :1] * density).sum((0, 1, 2))
-        density = density + _EMPTY * usual
+        density, usual = (x[0] for x in blurred_density(self.blur, spread[None, ..., :1]))
         fields = [density / usual]
         if self.deflection is not None:
             # The area that gives a flat sheet this density. Unlike the weights' sum, it keeps
             # the sources bounded whatever the weights measure.
-            area = 1 / (math.sqrt(2 * math.pi) * widths[0] * usual[0])
-            turn = posed.axes.T.to(spread.dtype)
-            normals = area * spread[..., 1:] @ turn
-            fields.append(self.deflection(normals, directions[self._given] @ turn))
+            area = 1 / (math.sqrt(2 * math.pi) * widths[0] * usual.flatten()[0])
+            normals, flows = (
+                (x.double() @ posed.axes.T).to(x.dtype)  # TF32 would round float32
+                for x in (area * spread[..., 1:], directions[self._given])
+            )
+            fields.append(self.deflection(normals, flows))
         measures = torch.cat([posed.pose.size, weight[None]]) / self.typical.value
         scale = (self.sensitivity * measures.log()).asinh().to(spread.dtype)
         return Survey(density, torch.cat(fields, -1).flatten(0, 2), axes, ends, scale)
 
-    def forward(self, survey: Survey, sites: Sites) -> Geometric:
-        count, widths = sites.offsets.shape[0], effective_widths(self.blur)
-        density = sites.stencil.read(survey.fields)[:, : len(widths)]
-        slopes = sites.stencil.gradient(survey.fields)
-        normals = sites.normals.unflatten(1, (int(self.normals), 3)).mT
-        polar, axial = survey.axes[:, self._polar], survey.axes[:, self._axial]
+    def forward(self, pos: Tensor | Survey, features: Any = None, **given: Tensor | None) -> Any:
+        if isinstance(pos, Survey):
+            return self.describe(Surveys.of(pos), features)
+        cloud = check_cloud(self, pos, features, **given)
+        shapes = list(posed_lattices(cloud, resolution=self.resolution, smooth=self.smooth))
+        lattices = Lattices.join([posed.lattices for _, posed in shapes])
+        points = weighted_points(cloud, lattices)
+        surveys = self.survey_all(cloud, shapes, *points)
+        return self.describe(surveys, lattices.sites(*points, cloud.batch)).flat()
 
-        along = (sites.offsets[:, :, None] * survey.axes).sum(1)
-        low, high = along - survey.ends[0], survey.ends[1] - along
-        place = (low - high) / (low.abs() + high.abs() + 1e-2)
-        near_low, near_high = (
-            (-d.abs()[..., None] / self.end_lengths.value).exp() for d in (low, high)
-        )
+    def survey_all(
+        self,
+        cloud: PointCloud,
+        shapes: Sequence[tuple[Tensor | slice, PosedLattice]],
+        *points: Tensor,
+    ) -> Surveys:
+        """Survey each shape, given the offsets, normals and masses of all the ``points``."""
+        surveys = []
+        for i, (rows, posed) in enumerate(shapes):
+            pieces = zip(*(x[rows].split(4 * PIECE) for x in points), strict=True)
+            sites = (posed.lattices.sites(*piece, slopes=False) for piece in pieces)
+            with torch.autocast(cloud.pos.device.type, enabled=False):
+                survey = self.survey(posed, sites, cloud.directions[i], cloud.totals[i])
+            surveys.append(Surveys.of(survey))
+        return Surveys.join(surveys)
+
+    def describe(self, surveys: Surveys, sites: Sites) -> Geometric:
+        """The features of ``sites``. Until the last line, points run along the last axis."""
+        count, widths = sites.offsets.shape[0], effective_widths(self.blur)
+        fields, groups = surveys.fields.flatten(0, 3), len(widths)
+        density = sites.stencil.read(fields).T[:groups].contiguous()
+        slopes = sites.stencil.gradient(fields).permute(2, 1, 0).contiguous()
+        offsets = sites.offsets.T.contiguous()
+        normals = sites.normals.T.contiguous().unflatten(0, (int(self.normals), 3))
+        axes = of_shape(surveys.axes, sites.batch).permute(2, 1, 0)
+        first, last = of_shape(surveys.ends, sites.batch).permute(1, 2, 0)
+
+        along = (offsets * axes).sum(1)
+        ways = torch.stack([along - first, last - along])
+        gaps = (ways.square() + _SOFT_END**2).sqrt() if self.smooth else ways.abs()
+        place = (ways[0] - ways[1]) / (gaps.sum(0) + 1e-2)
+        near = torch.stack([(gaps / -length).exp() for length in _END_LENGTHS], 2)
 
         scalars = [
-            survey.scale.expand(count, -1),
+            of_shape(surveys.scale, sites.batch).T.expand(-1, count),
             density.log(),
-            place[:, self._polar],
-            torch.cat([near_low, near_high], -1)[:, self._polar].flatten(1),
-            place[:, self._axial].square(),
-            (near_low + near_high)[:, self._axial].flatten(1),
+            *(place[i, None] for i in self._polar),
+            *(near[:, i].flatten(0, 1) for i in self._polar),
+            *(place[i, None].square() for i in self._axial),
+            *(near[:, i].sum(0) for i in self._axial),
         ]
         vectors = [
             normals,
-            polar.expand(count, -1, -1),
-            sites.offsets[..., None],
-            slopes[..., : len(widths)] * (widths / density)[:, None],
-            place[:, None, self._axial] * axial,
+            *(axes[i, None].expand(-1, -1, count) for i in self._polar),
+            offsets[None],
+            slopes[:groups] * (widths[:, None] / density)[:, None],
+            *((place[i] * axes[i])[None] for i in self._axial),
         ]
         if self.deflection is not None:
-            flow = survey.axes[:, self._given] - slopes[..., len(widths) :]
+            flow = torch.stack([axes[i] for i in self._given]) - slopes[groups:]
             flow = flow - normals * (normals * flow).sum(1, keepdim=True)
             scalars.append(flow.square().sum(1) - 1)
             vectors.append(flow)
-        return Geometric(torch.cat(scalars, 1), torch.cat(vectors, 2))
+        return Geometric(torch.cat(scalars).T, torch.cat(vectors).permute(2, 1, 0))
 
-
-def effective_widths(blur: GaussianBlur) -> Tensor:
-    """The widths of a blur together with the transfer to the lattice and back."""
-    return (blur.widths.value**2 + _SPLINE_VARIANCE).sqrt()
+    def extra_repr(self) -> str:
+        return self._settings

@@ -14,7 +14,7 @@ from ._finite_cells import Elements, solve
 from ._solid import Boundary, cell_corners, numbered, quadrature, solid_share, trilinear
 
 MOST_CELLS = 200_000
-_SUPPORT = 10.0  # the supports' stiffness in each cell that they touch, over the cell's own
+_SUPPORT = 30.0  # the supports' stiffness in each cell that they touch, over the cell's own
 _EMPTY = 1e-6  # the share of material in an empty octant, which keeps its element regular
 _BOX = 40  # the most cells of the box for each that is asked for
 _OPEN = 0.137  # a closed surface's normals cancel to this share of its area, even on few points
@@ -73,7 +73,7 @@ class ElasticPrior(nn.Module):
         fixed: int,
         loaded: int,
         directions: Irreps | str | int = 1,
-        cells: int = 12_000,
+        cells: int = 10_000,
         poisson: float = 0.3,
     ) -> None:
         super().__init__()

@@ -9,7 +9,7 @@ from torch import Tensor
 
 _BLEND = 0.25  # the share of each range of lengths in which two subdivisions of a face are mixed
 _PIECE = 2**16  # quadrature points at a time
-_NOISE = 0.2  # shares this near to 0 or 1 are the transfer's blur, not material
+_NOISE = 0.1  # shares this near to 0 or 1 are the transfer's blur, not material
 
 
 class Boundary(NamedTuple):

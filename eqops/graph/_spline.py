@@ -1,28 +1,17 @@
-"""Quadratic B-spline transfer between points and a lattice."""
+"""B-spline transfer between points and a lattice."""
 
-from functools import reduce
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .._checks import check_points, shape_index
-from .._compute.dense import linear
 from .._compute.sparse import Pairs, equal_rows, sparse_product
 from ._lattice import Lattice
 
-# The weights of the three nearest nodes, as polynomials in the offset from the middle one.
-_VALUE = np.array([[0.125, 0.75, 0.125], [-0.5, 0.0, 0.5], [0.5, -1.0, 0.5]])
-_SLOPE = np.diag([1, 2], 1) @ _VALUE
-# From the 27 monomials of a point's offsets to its 27 weights, then to their slopes on each axis.
-_TABLES = np.stack(
-    [reduce(np.kron, [_SLOPE if i == axis else _VALUE for i in range(3)]) for axis in range(-1, 3)]
-)
-
 
 class SplineStencil(NamedTuple):
-    r"""Each point's weights :math:`B_i(x)` on the 27 nodes around it. See :func:`spline_stencil`.
+    r"""Each point's weights :math:`B_i(x)` on the nodes around it. See :func:`spline_stencil`.
 
     Fields have one row for each node, in the order of :meth:`Lattice.positions`.
 
@@ -48,7 +37,22 @@ class SplineStencil(NamedTuple):
 
     def gradient(self, field: Tensor) -> Tensor:
         """The gradient of :meth:`read`, as ``(N, 3, ...)``."""
-        return torch.stack([sparse_product(self.pairs, slope, field) for slope in self.slopes], 1)
+        slopes = [sparse_product(self.pairs, slope, field) for slope in self.slopes]
+        return torch.stack(slopes).transpose(0, 1)
+
+
+class GatheringStencil(NamedTuple):
+    """A stencil that only reads, by plain indexing, so that ``vmap`` can batch its points."""
+
+    columns: Tensor
+    weights: Tensor
+    slopes: Tensor
+
+    def read(self, field: Tensor) -> Tensor:
+        return (self.weights[..., None] * field[self.columns]).sum(1)
+
+    def gradient(self, field: Tensor) -> Tensor:
+        return self.slopes.transpose(0, 1) @ field[self.columns]
 
 
 def spline_stencil(
@@ -57,7 +61,7 @@ def spline_stencil(
     """Connect points to a lattice by quadratic B-splines.
 
     Values and gradients are continuous in ``pos``, exact for linear fields and second-order
-    accurate for smooth ones. The transfer is exact under the symmetries of the lattice.
+    accurate for smooth ones. The transfer is equivariant under the symmetries of the lattice.
 
     Parameters
     ----------
@@ -77,33 +81,56 @@ def spline_stencil(
     >>> stencil.read(field), stencil.gradient(field)
     (tensor([0.5000]), tensor([[1., 2., 3.]]))
     """
-    axes = torch.eye(3, dtype=dtype or pos.dtype, device=pos.device)
-    return turned_stencil(pos, lattice, axes, batch)
-
-
-def turned_stencil(
-    pos: Tensor, lattice: Lattice, axes: Tensor, batch: Tensor | None = None
-) -> SplineStencil:
-    """The same in the dtype of ``axes``, with slopes in the frame where they are the lattice's."""
     check_points(pos)
     owner, shapes = shape_index(batch, pos)
     place = lattice.coordinates(pos).T.contiguous()
     nearest = place.detach().round()
     _check_covered(pos, nearest, lattice)
+    axes = torch.eye(3, dtype=dtype or pos.dtype, device=pos.device)[..., None] / lattice.spacing
+    weights = spline_weights((place - nearest).to(axes.dtype), axes, reach=1)
+    middle = lattice.number(*nearest.long()) + owner * lattice.count
+    columns = middle.int()[:, None] + steps_around(lattice.shape, 1, pos.device)
+    return listed(columns, weights, shapes * lattice.count)
 
-    t = (place - nearest).to(axes.dtype)
-    with torch.autocast(pos.device.type, enabled=False):
-        x, y, z = torch.stack([torch.ones_like(t), t, t * t], 1)
-        monomials = ((x[:, None] * y).flatten(0, 1)[:, None] * z).flatten(0, 1).T.contiguous()
-        tables = axes.new_tensor(_TABLES).mT
-        turned = torch.tensordot(axes.T / lattice.spacing, tables[1:], 1)
-        weights, *slopes = (linear(monomials, table).flatten() for table in (tables[0], *turned))
 
-    middle = (lattice.number(*nearest.long()) + owner * lattice.count).int()
-    steps = torch.arange(-1, 2, dtype=torch.int32, device=pos.device)
-    around = lattice.number(steps[:, None, None], steps[:, None], steps).flatten()
-    pairs = equal_rows(middle[:, None] + around, shapes * lattice.count)
-    return SplineStencil(pairs, weights, torch.stack(slopes))
+def spline_weights(t: Tensor, axes: Tensor | None, reach: int) -> Tensor:
+    """The weights of the nodes around each point, then their three slopes: ``(4, N, nodes)``.
+
+    ``t`` ``(3, N)`` are the offsets from the nearest node. The splines are quadratic for a
+    ``reach`` of one node and quartic for two. ``axes`` ``(3, 3, N or 1)`` has the lattice's axes
+    as rows; without it there are no slopes. There is no matrix product, which TF32 would round.
+    """
+    (x, y, z), (dx, dy, dz) = (part.unbind(1) for part in _splines(t, 2 * reach))
+    plane = (x[:, None] * y).flatten(0, 1)[:, None]
+    if axes is None:
+        return (plane * z).flatten(0, 1).T.contiguous()[None]
+    along_x, along_y = ((a[:, None] * b).flatten(0, 1) for a, b in [(dx, y), (x, dy)])
+    rows = [plane * z]
+    for a, b, c in axes.unbind(1):
+        rows.append((along_x * a).addcmul(along_y, b)[:, None].mul(z).addcmul(plane, dz * c))
+    return torch.stack([row.flatten(0, 1).T for row in rows])
+
+
+def _splines(t: Tensor, degree: int) -> tuple[Tensor, Tensor]:
+    """The values and slopes ``(degree + 1, 3, N)`` along each axis, by Cox and de Boor's rule."""
+    values, zero = torch.ones_like(t)[None], torch.zeros_like(t)[None]
+    for order in range(1, degree + 1):
+        steps = torch.arange(order + 1, dtype=t.dtype, device=t.device)[:, None, None]
+        before, after = torch.cat([zero, values]), torch.cat([values, zero])
+        values = (before * (t + (order + 0.5 - steps)) + after * (steps + 0.5 - t)) / order
+    return values, before - after
+
+
+def steps_around(shape: tuple[int, ...], reach: int, device: torch.device) -> Tensor:
+    """How far the rows of the nodes around a node lie from its own, in a lattice of ``shape``."""
+    steps = torch.arange(-reach, reach + 1, dtype=torch.int32, device=device)
+    return ((steps[:, None, None] * shape[1] + steps[:, None]) * shape[2] + steps).flatten()
+
+
+def listed(columns: Tensor, weights: Tensor, nodes: int) -> SplineStencil:
+    """The stencil with :func:`spline_weights` at the int32 ``columns``."""
+    flat = weights.flatten(1)
+    return SplineStencil(equal_rows(columns, nodes), flat[0], flat[1:])
 
 
 def _check_covered(pos: Tensor, nearest: Tensor, lattice: Lattice) -> None:

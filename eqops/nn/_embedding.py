@@ -4,10 +4,9 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._compute.dense import linear
 from ._copies import irrep_columns
 from ._mlp import MLP
-from ._perceptron import Geometric
+from ._perceptron import Geometric, columns, from_columns, scalars_and_vectors
 from ._polynomial import Polynomial
 
 _PRODUCTS = 4  # scalars, and vectors, made from the inputs that are neither
@@ -19,7 +18,7 @@ class Embedding(nn.Module):
     .. math:: s' = \mathrm{MLP}(s,\ v_i \cdot v_j),\qquad v' = W v
 
     Other irreps first become scalars and vectors, through products with each other and with the
-    description. Exact under O(3). Maps features ``(N, irreps_in.dim)`` and a :class:`Geometric`
+    description. Equivariant under O(3). Maps features ``(N, irreps_in.dim)`` and a :class:`Geometric`
     description to :class:`Geometric` features with ``irreps_out``.
 
     Parameters
@@ -39,6 +38,9 @@ class Embedding(nn.Module):
     torch.Size([7, 3, 4])
     """
 
+    plain: Tensor
+    maps = None  # it needs a description, so it cannot be in a Sequential
+
     def __init__(
         self,
         irreps_in: Irreps | str,
@@ -50,14 +52,17 @@ class Embedding(nn.Module):
     ) -> None:
         super().__init__()
         self.irreps_in, self.irreps_out = Irreps(irreps_in), Irreps(irreps_out)
-        self.anchors, description = anchors, Irreps(description)
-        self._scalars, self._vectors = (
-            irrep_columns(irreps_in, kind).flatten().tolist() for kind in ("0e", "1o")
-        )
-        scalars = description.count("0e") + len(self._scalars)
-        vectors = description.count("1o") + len(self._vectors) // 3
+        self.description = description = Irreps(description)
+        self.anchors = anchors
+        for irreps in (description, self.irreps_out):
+            scalars_and_vectors(irreps)
+        plain = torch.cat([irrep_columns(irreps_in, kind).flatten() for kind in ("0e", "1o")])
+        self.register_buffer("plain", plain, persistent=False)
+        self._scalars = self.irreps_in.count("0e")
+        scalars = description.count("0e") + self._scalars
+        vectors = description.count("1o") + self.irreps_in.count("1o")
         self.products = None
-        if len(self._scalars) + len(self._vectors) < self.irreps_in.dim:
+        if len(plain) < self.irreps_in.dim:
             self.products = Polynomial(
                 description + self.irreps_in,
                 f"{_PRODUCTS}x0e + {_PRODUCTS}x1o",
@@ -69,11 +74,12 @@ class Embedding(nn.Module):
         self.mix = nn.Parameter(torch.randn(self.irreps_out.count("1o"), vectors) / vectors**0.5)
 
     def forward(self, features: Tensor, description: Geometric) -> Geometric:
-        parts = [Geometric.split(features[:, self._scalars + self._vectors], len(self._scalars))]
+        parts = [Geometric.split(features.index_select(1, self.plain), self._scalars)]
         if self.products is not None:
             products = self.products(torch.cat([description.flat(), features], 1))
             parts.append(Geometric.split(products.to(features.dtype), _PRODUCTS))
         scalars, vectors = description.beside(*parts)
-        dots = [(vectors * vectors[..., i, None]).sum(1) for i in range(self.anchors)]
-        mixed = linear(vectors.flatten(0, 1), self.mix).unflatten(0, (-1, 3))
-        return Geometric(self.mlp(torch.cat([scalars, *dots], 1)), mixed)
+        along = vectors.permute(2, 1, 0)
+        dots = torch.cat([(along * along[i]).sum(1) for i in range(self.anchors)] or [along[:0, 0]])
+        mixed = from_columns(self.mix @ columns(vectors))
+        return Geometric(self.mlp(torch.cat([scalars, dots.T], 1)), mixed)

@@ -41,7 +41,25 @@ class Geometric(NamedTuple):
 
     def beside(self, *others: "Geometric") -> "Geometric":
         """These channels, then those of ``others``."""
-        return Geometric(*(torch.cat(parts, -1) for parts in zip(self, *others, strict=True)))
+        scalars = torch.cat([x.scalars for x in (self, *others)], 1)
+        vectors = torch.cat([x.vectors.permute(2, 1, 0) for x in (self, *others)])
+        return Geometric(scalars, vectors.permute(2, 1, 0))
+
+    def with_normalized_vectors(self) -> "Geometric":
+        """Divide each point's vectors by the root of one plus their mean square."""
+        vectors = self.vectors.permute(2, 1, 0)
+        scale = ((vectors * vectors).sum((0, 1)) / vectors.shape[0] + 1).rsqrt()
+        return Geometric(self.scalars, (vectors * scale).permute(2, 1, 0))
+
+
+def columns(vectors: Tensor) -> Tensor:
+    """``(N, 3, V)`` as ``(V, 3 N)``. Arithmetic is quickest with the points last in memory."""
+    return vectors.permute(2, 1, 0).flatten(1)
+
+
+def from_columns(vectors: Tensor) -> Tensor:
+    """Undo :func:`columns`."""
+    return vectors.unflatten(1, (3, vectors.shape[1] // 3)).permute(2, 1, 0)
 
 
 class VectorPerceptron(nn.Module):
@@ -51,7 +69,7 @@ class VectorPerceptron(nn.Module):
         a = A v,\quad b = B v,\quad (s', g, h) = \mathrm{MLP}(s,\ a \cdot b),\quad
         v' = g\,a + h\,b
 
-    Exact under O(3). Maps ``(..., irreps_in.dim)`` to ``(..., irreps_out.dim)``.
+    Equivariant under O(3). Maps ``(..., irreps_in.dim)`` to ``(..., irreps_out.dim)``.
 
     Parameters
     ----------
@@ -61,6 +79,8 @@ class VectorPerceptron(nn.Module):
         The width of the MLP.
     gain : float
         The scale of the first outputs; small for a residual branch.
+    normalize : bool
+        Whether to bring the input's vectors to a root mean square of at most one first.
 
     Examples
     --------
@@ -75,15 +95,17 @@ class VectorPerceptron(nn.Module):
         *,
         hidden: int = 64,
         gain: float = 1.0,
+        normalize: bool = False,
     ) -> None:
         super().__init__()
+        self.normalize = normalize
         self.irreps_in, self.irreps_out = Irreps(irreps_in), Irreps(irreps_out)
-        self._scalars, vectors = _counts(self.irreps_in)
-        scalars_out, vectors_out = _counts(self.irreps_out)
+        self._scalars, vectors = scalars_and_vectors(self.irreps_in)
+        scalars_out, vectors_out = scalars_and_vectors(self.irreps_out)
         if not vectors:
             raise ValueError(f"irreps_in={self.irreps_in} has no 1o. For scalars alone, use MLP.")
         channels = vectors_out or vectors
-        self._outputs = [scalars_out, vectors_out, vectors_out]
+        self._outputs = [scalars_out, 2 * vectors_out]
         self.factors = _matrix(2 * channels, vectors)
         self.inner = _matrix(hidden, self._scalars + channels)
         self.outer = _matrix(sum(self._outputs), hidden, gain)
@@ -95,18 +117,37 @@ class VectorPerceptron(nn.Module):
         y = self.mix(Geometric.split(x.reshape(-1, x.shape[-1]), self._scalars)).flat()
         return y.view(*x.shape[:-1], y.shape[1])
 
-    def mix(self, x: Geometric) -> Geometric:
-        """The same map, without changes of layout."""
-        a, b = linear(x.vectors.flatten(0, 1), self.factors).unflatten(0, (-1, 3)).chunk(2, -1)
+    def mix(self, x: Geometric, *more: Geometric, gains: Tensor | None = None) -> Geometric:
+        """The same map, without changes of layout, of ``x`` and any ``more`` channels beside it.
+
+        ``gains`` multiply the input's vectors, one for each.
+        """
+        parts = x.with_normalized_vectors() if self.normalize else x, *more
+        factors = self.factors if gains is None else self.factors * gains
+        ab = None
+        for part, factor in zip(
+            parts, factors.split([p.vectors.shape[2] for p in parts], 1), strict=True
+        ):
+            if factor.shape[1]:
+                vectors = columns(part.vectors)
+                ab = factor @ vectors if ab is None else torch.addmm(ab, factor, vectors)
+        assert ab is not None
+        a, b = ab.unflatten(1, (3, x.scalars.shape[0])).chunk(2)
         dots = _LARGEST_DOT * torch.tanh((a * b).sum(1) / _LARGEST_DOT)
-        hidden = linear(torch.cat([x.scalars, dots], 1), self.inner, self.inner_bias, gelu=True)
-        out = linear(hidden, self.outer, self.outer_bias)
-        scalars, g, h = out.split(self._outputs, 1)
-        vectors = (a * g[:, None]).addcmul(b, h[:, None]) if self._outputs[1] else a[..., :0]
-        return Geometric(scalars, vectors)
+        scalars = torch.cat([*(part.scalars for part in parts), dots.T], 1)
+        hidden = linear(scalars, self.inner, self.inner_bias, gelu=True)
+        (outer, gates), (bias, gate_bias) = (
+            p.split(self._outputs) for p in (self.outer, self.outer_bias)
+        )
+        vectors = a[:0]
+        if self._outputs[1]:
+            g, h = torch.addmm(gate_bias[:, None], gates, hidden.T)[:, None].chunk(2)
+            vectors = (a * g).addcmul(b, h)
+        return Geometric(linear(hidden, outer, bias), vectors.permute(2, 1, 0))
 
 
-def _counts(irreps: Irreps) -> tuple[int, int]:
+def scalars_and_vectors(irreps: Irreps) -> tuple[int, int]:
+    """How many of each there are in irreps that a :class:`Geometric` can hold."""
     counts = irreps.count("0e"), irreps.count("1o")
     kinds = [irrep for copies, irrep in irreps if copies]
     if kinds != sorted(kinds) or not set(kinds) <= {Irrep("0e"), Irrep("1o")}:

@@ -14,7 +14,7 @@ class Polynomial(Sequential):
 
     .. math:: y = Q_n \circ \dots \circ Q_1 (x)
 
-    Exact under O(3). Maps ``(..., irreps_in.dim)`` to ``(..., irreps_out.dim)``.
+    Equivariant under O(3). Maps ``(..., irreps_in.dim)`` to ``(..., irreps_out.dim)``.
 
     Parameters
     ----------

@@ -3,11 +3,31 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import torch
 from e3nn.o3 import Irreps
+from torch import nn
 
+from ...graph import ElasticPrior, FlowPrior
+from ...nn._copies import copy_of_column
+from .._options import with_given
 from ._model import SteerableGINO
+from ._prediction import call
 
-_DEFAULTS = {"width": 64, "depth": 3, "channels": 8, "deflection": True}
+_DEFAULTS = {
+    "width": 64,
+    "depth": 4,
+    "channels": 8,
+    "vectors": 1,
+    "near": 16,
+    "normalize": True,
+    "deflection": True,
+    "smooth": False,
+}
+_FORMAT_1 = {"vectors": 0, "near": 0, "normalize": False}  # what an absent option means
+_SOLID = {"fixed": "fixed", "loaded": "loaded", "cells": 10_000, "poisson": 0.3}
+_LOAD_NAMES = "loaded", "load", "force"
+_CALIBRATION = 5  # shapes from which the prior's typical size is taken
 
 
 class _Factory:
@@ -22,8 +42,15 @@ class _Factory:
         directions: Irreps,
         **options: Any,
     ) -> SteerableGINO:
+        prior = _prior(irreps_in, directions, options)
+        rest = {k: v for k, v in options.items() if k not in (*_SOLID, "prior", "columns")}
         return SteerableGINO.build(
-            irreps_in, irreps_out, conditions=conditions, directions=directions, **options
+            irreps_in,
+            irreps_out,
+            conditions=conditions,
+            directions=directions,
+            prior=prior,
+            **_FORMAT_1 | rest,
         )
 
     def options_for(
@@ -37,20 +64,92 @@ class _Factory:
         preset: bool = False,
     ) -> dict[str, Any]:
         """Every option to store, so that a run outlives changes to the defaults."""
-        options: dict[str, Any] = {"normals": all(c.normals is not None for c in clouds)}
-        options |= SteerableGINO.settings_for((c.pos, c.weights) for c in clouds) | _DEFAULTS
-        for key, value in given.items():
-            if key not in options:
-                raise ValueError(
-                    f"The steerable model has no option {key}. "
-                    f"Its options are {', '.join(options)}."
-                )
-            kinds = (int, float) if type(options[key]) is float else (type(options[key]),)
-            if type(value) not in kinds:
-                raise ValueError(
-                    f"The option {key} is {value!r}, but must be a value like {options[key]}."
-                )
-        return options | dict(given)
+        settings = SteerableGINO.settings_for((c.pos, c.weights) for c in clouds)
+        settings["typical_size"] = settings.pop("size")
+        normals = all(c.normals is not None for c in clouds)
+        axes = sum(directions.values(), Irreps(""))
+        loads = [name for name in _LOAD_NAMES if _is_load(name, inputs, axes)]
+        solid = _SOLID | {"loaded": loads[0]} if loads else _SOLID
+        named = given.keys() & _SOLID.keys() or (
+            normals and loads and inputs.get("fixed") == Irreps("0e")
+        )
+        defaults = {
+            "normals": normals,
+            **settings,
+            **_DEFAULTS,
+            **solid,
+            "prior": "elastic" if named else "none",
+        }
+        options = with_given(
+            defaults | ({"near": 0} if given.get("smooth") else {}), given, "steerable"
+        )
+        if options["prior"] == "elastic":
+            options["columns"] = _columns(options["fixed"], options["loaded"], inputs, axes)
+        elif unused := given.keys() & _SOLID.keys():
+            raise ValueError(
+                f"The option {min(unused)} is for prior=elastic. Leave one of them out."
+            )
+        else:
+            options = {name: value for name, value in options.items() if name not in _SOLID}
+        if clouds[0].features is not None:  # columns past the named inputs, such as a chirality
+            spare = clouds[0].features.shape[1] - sum(irreps.dim for irreps in inputs.values())
+            inputs = {**inputs, "": Irreps("0o") * spare}
+        prior = _prior(sum(inputs.values(), Irreps("")), axes, options, rough=True)
+        return options if prior is None else options | {"prior_scale": _scale(prior, clouds)}
+
+
+def _prior(
+    irreps_in: Irreps, directions: Irreps, options: Mapping[str, Any], rough: bool = False
+) -> nn.Module | None:
+    kind = options.get("prior", "none")
+    if kind == "elastic":
+        fixed, loaded = options["columns"]
+        cells = min(options["cells"], 4000) if rough else options["cells"]
+        return ElasticPrior(
+            irreps_in,
+            fixed=fixed,
+            loaded=loaded,
+            directions=directions,
+            cells=cells,
+            poisson=options["poisson"],
+        )
+    if kind == "flow":
+        return FlowPrior(directions, resolution=options["resolution"])
+    if kind != "none":
+        raise ValueError(f"The option prior is {kind!r}, but must be elastic, flow or none.")
+    return None
+
+
+def _is_load(name: str, inputs: Mapping[str, Irreps], directions: Irreps) -> bool:
+    kind = inputs.get(name)
+    return kind == Irreps("1o") or (kind == Irreps("0e") and directions.count("1o") > 0)
+
+
+def _columns(
+    fixed: str, loaded: str, inputs: Mapping[str, Irreps], directions: Irreps
+) -> list[int]:
+    if inputs.get(fixed) != Irreps("0e") or not _is_load(loaded, inputs, directions):
+        raise ValueError(
+            f"The elastic prior needs a scalar input {fixed} that marks the supports, and an input "
+            f"{loaded} that holds nodal forces, or marks where a declared direction acts. The inputs "
+            f"are: {', '.join(inputs) or 'none'}. Name them with the options fixed and loaded."
+        )
+    starts = np.cumsum([0, *(irreps.dim for irreps in inputs.values())]).tolist()
+    return [starts[list(inputs).index(name)] for name in (fixed, loaded)]
+
+
+@torch.no_grad()
+def _scale(prior: Any, clouds: Sequence[Any]) -> list[float]:
+    """The typical root mean square of each of the prior's channels."""
+    copy, sizes = copy_of_column(prior.irreps_out), []
+    for cloud in list(clouds)[:_CALIBRATION]:
+        offered = {name: getattr(cloud, name, None) for name in prior.keywords}
+        guess = call(
+            prior, cloud.pos, cloud.features if prior.irreps_in else None, offered
+        ).double()
+        squares = (cloud.weights / cloud.weights.sum()).double() @ guess.square()
+        sizes.append((copy.bincount(squares.cpu()) / copy.bincount()).sqrt())
+    return [float(f"{size:.3g}") or 1.0 for size in torch.stack(sizes).median(0).values]
 
 
 factory = _Factory()

@@ -1,165 +1,112 @@
-"""SteerableGINO's points, checked and tied to a posed lattice, shape by shape."""
+"""What SteerableGINO works out about a batch of shapes before any learned weight is used."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..._batches import direction_rows, rows_of_shapes
-from ..._checks import check_finite, check_points, check_query_batch, check_weights, query_index
-from ...bases import estimate_weights
-from ...graph import (
-    Interpolation,
-    PosedLattice,
-    ShapeDescriptor,
-    Sites,
-    SplineStencil,
-    Survey,
-    interpolation,
-)
-
-PIECE = 2**14  # points whose features stay in a CPU's cache
-# Without gradients, the features of this many points are kept between sweeps, in about 2.3 GB.
-# What they leave over goes to stencils, which take twice the room and are quicker to make again.
-MOST_KEPT = 5_000_000
-_ALWAYS_KEPT = 2**18  # a cloud up to this size keeps its stencils in any batch, and so can compile
+from ..._batches import rows_of_shapes
+from ...graph import Interpolation, PointCloud, interpolation
+from ...graph._descriptor import Surveys
+from ...graph._posed_lattice import Lattices
+from ...nn import Geometric
 
 
-class Cloud(NamedTuple):
-    """The sources or the queries of one shape, with a stencil for each piece of them."""
+class Points(NamedTuple):
+    """The sources or the queries. Every tensor has a row for each; unused ones have no columns."""
 
-    stencils: Iterable[SplineStencil]
+    pos: Tensor
+    batch: Tensor
+    weights: Tensor
     offsets: Tensor
     normals: Tensor
     mass: Tensor
+    features: Tensor  # in prepared geometry, those that the prior read
+    guess: Tensor  # the prior's output
 
-    def pieces(self, *columns: Tensor) -> Iterator[tuple]:
-        """The :class:`Sites` of each piece, followed by its rows of each of ``columns``."""
-        start = 0
-        for stencil in self.stencils:
-            rows = slice(start, start + stencil.pairs.shape[0])
-            sites = Sites(stencil, self.offsets[rows], self.normals[rows], self.mass[rows])
-            yield sites, *(column[rows] for column in columns)
-            start = rows.stop
-
-
-class Shape(NamedTuple):
-    rows: Tensor | None  # of its points in a batch
-    survey: Survey
-    spins: Tensor  # the axial directions, flattened
-    sources: Cloud
-    targets: tuple[Cloud, Interpolation] | None
+    def rows(self, rows: Tensor | slice) -> "Points":
+        return Points(*(x[rows] for x in self))
 
 
 class SteerableGeometry(NamedTuple):
     """What :meth:`SteerableGINO.prepare` returns: tensors that do not depend on its weights."""
 
-    shapes: tuple[Shape | None, ...]  # None for a shape that no query asks about
-    no_features: Tensor  # (N, 0), in the model's dtype
-    order: Tensor | None  # puts the shapes' joined outputs in the caller's order
+    settings: str  # of the model that made it
+    lattices: Lattices
+    surveys: Surveys | None
+    directions: Tensor
+    amplitudes: Tensor  # of the prior's output, for each shape
+    points: Points
+    description: Geometric | None = None  # of the points, if they are few enough to keep it
+    queries: Points | None = None
+    between: Interpolation | None = None
+
+    @property
+    def shapes(self) -> int:
+        return self.directions.shape[0]
+
+    @property
+    def has_queries(self) -> bool:
+        return self.queries is not None
+
+    def batch_of(self, points: Points) -> Tensor | None:
+        return None if self.shapes == 1 else points.batch
+
+    def sums(self, values: Tensor) -> Tensor:
+        """The weighted mean of ``(N, ...)`` over each shape."""
+        weighted = values * self.points.mass.view(-1, *[1] * (values.ndim - 1))
+        if self.shapes == 1:
+            return weighted.sum(0, keepdim=True)
+        zeros = weighted.new_zeros(self.shapes, *values.shape[1:])
+        return zeros.index_add(0, self.points.batch, weighted)
+
+    def with_queries(self, query: Tensor, batch: Tensor) -> "SteerableGeometry":
+        offsets = self.lattices.offsets(query, None if self.shapes == 1 else batch)
+        none = self.points.mass.new_zeros(query.shape[0], 1)
+        given = query, batch, none[:, 0], offsets.to(none.dtype), none[:, :0], none
+        return self._replace(queries=Points(*given, none[:, :0], none[:, :0]))
 
 
-@dataclass(frozen=True)
-class _Stencils:
-    kept: tuple[SplineStencil, ...]
-    posed: PosedLattice
-    others: tuple[Tensor, ...]
-
-    def __iter__(self) -> Iterator[SplineStencil]:
-        return chain(self.kept, map(self.posed.stencil, self.others))
-
-
-def survey_shapes(
-    descriptor: ShapeDescriptor,
-    resolution: float,
-    pos: Tensor,
-    directions: Tensor | None,
-    weights: Tensor | None,
-    normals: Tensor | None,
-    batch: Tensor | None,
-    query: Tensor | None,
-    query_batch: Tensor | None,
-    whole: int,
-) -> SteerableGeometry:
-    """Check the inputs and survey each shape. Clouds of up to ``whole`` points are one piece."""
-    check_points(pos)
-    members = rows_of_shapes(pos, batch)
-    if weights is None:
-        weights = estimate_weights(pos.double(), batch=batch)
-    check_weights(weights, len(pos))
-    dtype = torch.promote_types(descriptor.typical.value.dtype, torch.float32)
-    normals = _checked_normals(normals, pos, descriptor.normals).to(dtype)
-    directions = _unit_directions(directions, len(members), descriptor.directions.num_irreps, pos)
-    check_query_batch(query, query_batch)
-    owners = batch if query is None else query_index(query, query_batch, len(members))
-    total = len(pos) + (0 if query is None else len(query))
-    share = max(0, (MOST_KEPT - total) / (2 * total))  # of the stencils, that there is room for
-
-    def cloud(posed: PosedLattice, points: Tensor, normals: Tensor, mass: Tensor) -> Cloud:
-        offsets = posed.offsets(points).to(dtype)
-        pieces = offsets.split(whole if len(points) <= whole else PIECE)
-        keep_all = len(points) <= _ALWAYS_KEPT or torch.is_grad_enabled()
-        count = len(pieces) if keep_all else int(len(pieces) * share)
-        kept, others = tuple(map(posed.stencil, pieces[:count])), pieces[count:]
-        stencils = _Stencils(kept, posed, others) if others else kept
-        return Cloud(stencils, offsets, normals, mass[:, None])
-
-    shapes: list[Shape | None] = []
-    for number, (rows, axes) in enumerate(zip(members, directions, strict=True)):
-        points, weight = pos[rows], weights[rows].sum(dtype=torch.float64)
-        asked = query if query is None or len(members) == 1 else query[owners == number]
-        if asked is not None and not len(asked):
-            shapes.append(None)
-            continue
-        posed = PosedLattice(
-            points, weights[rows], resolution=resolution, directions=axes, query=asked
-        )
-        sources = cloud(posed, points, normals[rows], (weights[rows] / weight).to(dtype))
-        with torch.autocast(pos.device.type, enabled=False):
-            sites = (piece for (piece,) in sources.pieces())
-            survey = descriptor.survey(posed, sites, axes.to(dtype), weight)
-        targets = None
-        if asked is not None:
-            between, no_mass = interpolation(points, asked), normals.new_zeros(len(asked))
-            targets = cloud(posed, asked, between.of(sources.normals), no_mass), between
-        spins = axes[descriptor.spins].flatten().to(dtype)
-        own_rows = rows if isinstance(rows, Tensor) else None
-        shapes.append(Shape(own_rows, survey, spins, sources, targets))
-    order = None if owners is None or len(members) == 1 else owners.argsort(stable=True).argsort()
-    return SteerableGeometry(tuple(shapes), normals.new_empty(len(pos), 0), order)
-
-
-def _checked_normals(normals: Tensor | None, pos: Tensor, used: bool) -> Tensor:
-    if not used:
-        return pos[:, :0]
-    if normals is None or normals.shape != pos.shape:
-        given = "is missing" if normals is None else f"has shape {tuple(normals.shape)}"
+def join(parts: Sequence[SteerableGeometry]) -> SteerableGeometry:
+    """One batch of all the shapes of ``parts``, in their order."""
+    if not parts or any(part.has_queries or part.settings != parts[0].settings for part in parts):
         raise ValueError(
-            f"normals {given}, but the model takes one for each point. Pass shape "
-            f"{tuple(pos.shape)}, or for bare clouds build the model with normals=False."
+            "join takes one or more geometries that one model prepared without queries."
         )
-    check_finite(normals, "normals")
-    longest = torch.linalg.vector_norm(normals, dim=1).max()
-    if longest > 1.01:
-        raise ValueError(
-            f"normals has a vector of length {longest:.3g}. Pass outward unit vectors, and zero "
-            "for points off the surface."
-        )
-    return normals
+    if len(parts) == 1:
+        return parts[0]
+    points, shapes = [], 0
+    for part in parts:
+        points.append(part.points._replace(batch=part.points.batch + shapes))
+        shapes += part.shapes
+    surveys = [part.surveys for part in parts if part.surveys is not None]
+    described = [part.description for part in parts if part.description is not None]
+    description = None
+    if len(described) == len(parts):
+        vectors = torch.cat([x.vectors.permute(2, 1, 0) for x in described], 2)
+        description = Geometric(torch.cat([x.scalars for x in described]), vectors.permute(2, 1, 0))
+    return SteerableGeometry(
+        parts[0].settings,
+        Lattices.join([part.lattices for part in parts]),
+        Surveys.join(surveys) if surveys else None,
+        torch.cat([part.directions for part in parts]),
+        torch.cat([part.amplitudes for part in parts]),
+        Points(*map(torch.cat, zip(*points, strict=True))),
+        description,
+    )
 
 
-def _unit_directions(directions: Tensor | None, shapes: int, count: int, pos: Tensor) -> Tensor:
-    full = direction_rows(directions, shapes, pos).double()
-    if full.shape[1] != count:
-        given = "is missing" if directions is None else f"has shape {tuple(directions.shape)}"
-        raise ValueError(
-            f"directions {given}, but the model takes {count} for each of {shapes} shapes. Pass "
-            f"shape ({shapes}, {count}, 3), or build the model with as many directions as you have."
+def between(cloud: PointCloud, query: Tensor, owners: Tensor) -> Interpolation:
+    """From each shape's points with weight to its queries."""
+    numbers = torch.arange(len(cloud.pos), device=cloud.pos.device)
+    found: list[Any] = []
+    for shape, rows in enumerate(rows_of_shapes(cloud.pos, cloud.batch)):
+        own = numbers[rows][cloud.weights[rows] > 0]
+        near, weights = interpolation(
+            cloud.pos[own], query if cloud.shapes == 1 else query[owners == shape]
         )
-    lengths = full.norm(dim=2, keepdim=True)
-    if not lengths.all():
-        raise ValueError("directions holds a zero vector, which has no direction. Pass its axis.")
-    return full / lengths
+        spare = 0, 8 - near.shape[1]  # a shape may have fewer points than a query has neighbours
+        found.append([torch.nn.functional.pad(x, spare) for x in (own[near], weights)])
+    order = owners.argsort(stable=True).argsort()
+    return Interpolation(*(torch.cat(parts)[order] for parts in zip(*found, strict=True)))

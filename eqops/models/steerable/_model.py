@@ -1,48 +1,77 @@
-"""SteerableGINO: features stay on the points, and a posed lattice carries news between them."""
+"""SteerableGINO: features stay on the points, and messages pass through a posed lattice."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from ..._batches import condition_rows
-from ..._checks import check_finite, check_rows, check_width
-from ...graph import Deflection, LatticeBlock, ShapeDescriptor, Sites
+from ..._checks import check_query_batch, query_index, values_of
+from ..._compute.eager import may_be_transformed
+from ...graph import Deflection, LatticeBlock, ShapeDescriptor, Sites, check_geometry, check_inputs
+from ...graph._cloud import DefaultWeights
+from ...graph._posed_lattice import (
+    Lattices,
+    check_resolution,
+    of_shape,
+    posed_lattices,
+    weighted_points,
+)
 from ...nn import Embedding, Geometric, Polynomial, Sequential, VectorPerceptron, irrep_columns
-from ._geometry import MOST_KEPT, PIECE, Cloud, Shape, SteerableGeometry, survey_shapes
-from ._settings import MOST_RESOLUTION, gaussian_widths, settings_for
-
-_PREPARED_WHOLE = 2**17  # prepared clouds up to this size are one piece, so share a compiled graph
+from ...nn._interface import POINT_KEYWORDS, interface
+from ...nn._perceptron import scalars_and_vectors
+from ...spectral import GaussianBlur
+from ._correction import Correction, described_irreps
+from ._derivatives import once_differentiable
+from ._geometry import Points, SteerableGeometry, between, join
+from ._parts import matching, part_irreps
+from ._prediction import Prediction, call, shares_lattice
+from ._settings import NARROWEST, check_sizes, gaussian_widths, learning_rate, settings_for
+from ._sweeps import WHOLE
 
 
 class SteerableGINO(nn.Module):
-    r"""A global operator on points that is exact under every rotation, mirror and shift.
+    r"""A global operator on points that is equivariant under rotation, reflection and translation.
 
     .. math::
         (x, f) \xrightarrow{\text{descriptor}} \cdot \xrightarrow{\text{embedding}} (s, v)
         \xrightarrow{\text{blocks}} (s, v) \xrightarrow{\text{head}} y
 
-    Each point carries scalars and vectors. A block averages some of the scalars over the shape,
-    through a lattice laid along the shape's axes, and updates each point from those averages and
-    their gradients. The network never sees the axes, so it is exact under E(3) in one pass, at a
+    Each point has scalars and vectors. A block averages some of them over the shape, through a
+    lattice laid along the shape's axes, and updates each point from those averages and their
+    gradients. The network never sees the axes, so it is equivariant under E(3) in one pass, at a
     cost linear in the points. Make the standard model with :meth:`build`.
+
+    Any pointwise layer, or any layer that is called as ``layer(pos, features, ...)``, can be a
+    part if its irreps fit. Others are refused here.
 
     Parameters
     ----------
     irreps_in : Irreps or str
-    descriptor : ShapeDescriptor
-    embedding : Embedding
-        Takes the features and then any axial directions. Its description is the descriptor's, the
-        conditions, and a vector to the landmark of each scalar feature.
-    blocks : iterable of LatticeBlock
-        With the descriptor's widths.
+    descriptor : Module
+        From the features, or from nothing, to scalars (``0e``) and then vectors (``1o``). The
+        standard one is :class:`~eqops.graph.ShapeDescriptor`.
+    embedding : Module
+        Takes the features and then any axial directions. An :class:`~eqops.nn.Embedding` also
+        gets the description: the descriptor's output, the prior's, the conditions, and a vector to
+        the landmark of each scalar feature. Another layer gets it before the features if it takes
+        the model's ``irreps_described``.
+    blocks : iterable of Module
+        The standard ones are :class:`~eqops.graph.LatticeBlock`.
     head : Module
-        Pointwise, from the blocks' irreps.
     resolution : float
         Cells in one size (root-mean-square radius) of a shape.
     conditions : int
+    prior : Module, optional
+        A rough answer, from the features or from nothing, with no learned weights: for example
+        :class:`~eqops.graph.ElasticPrior` or :class:`~eqops.graph.FlowPrior`. The network sees
+        it, and the output is a gated copy of it plus the head's correction.
+    prior_scale : sequence of float, optional
+        The typical root mean square of each of the prior's channels. By default each shape's own,
+        which discards the prior's amplitude.
+    default_weights : {"estimated", "equal"}
+        What stands in for missing ``weights``.
 
     Examples
     --------
@@ -52,27 +81,72 @@ class SteerableGINO(nn.Module):
     torch.Size([100, 9])
     """
 
+    maps = ("points", "points")
     geometry_dtype = torch.float64
-    learning_rate = 1e-2
+    weight_decay = 0.1
+    marks: Tensor
+    spins: Tensor
 
     def __init__(
         self,
         irreps_in: Irreps | str,
-        descriptor: ShapeDescriptor,
-        embedding: Embedding,
-        blocks: Iterable[LatticeBlock],
-        head: Sequential,
+        descriptor: nn.Module,
+        embedding: nn.Module,
+        blocks: Iterable[nn.Module],
+        head: nn.Module,
         *,
         resolution: float,
         conditions: int = 0,
+        prior: nn.Module | None = None,
+        prior_scale: Sequence[float] | None = None,
+        default_weights: DefaultWeights = "estimated",
     ) -> None:
         super().__init__()
-        self.irreps_in, self.irreps_out = Irreps(irreps_in), head.irreps_out
-        self.descriptor, self.embedding = descriptor, embedding
+        check_resolution(resolution)
+        if default_weights not in ("estimated", "equal"):
+            raise ValueError(f"default_weights={default_weights!r} must be 'estimated' or 'equal'.")
+        self.irreps_in = irreps_in = Irreps(irreps_in)
+        self.descriptor: Any = descriptor
+        self.embedding: Any = embedding
         self.blocks: Any = nn.ModuleList(blocks)
-        self.head, self.resolution, self.conditions = head, resolution, conditions
-        self.uses_normals = descriptor.normals
-        self._marks = irrep_columns(irreps_in, "0e").flatten().tolist()
+        self.head: Any = head
+        self.prior, self.resolution, self.conditions = prior, resolution, conditions
+        self.default_weights, self.smooth = default_weights, getattr(descriptor, "smooth", False)
+        self.directions = getattr(descriptor, "directions", None)
+        parts = [
+            part for part in (descriptor, prior, embedding, *self.blocks, head) if part is not None
+        ]
+        self.uses_normals = any(
+            getattr(part, "uses_normals", _names_normals(part)) for part in parts
+        )
+        self.uses_faces = prior is not None and "faces" in interface(prior).keywords
+        self.keywords = (*POINT_KEYWORDS, *["faces"] * self.uses_faces)
+        self.register_buffer("marks", irrep_columns(irreps_in, "0e")[:, 0], persistent=False)
+        spins = torch.tensor(getattr(descriptor, "spins", []), dtype=torch.long)
+        self.register_buffer("spins", spins, persistent=False)
+
+        state, guess = self._fit_parts()
+        self.state_scalars, self.state_width = state.count("0e"), state.dim
+        self.learning_rate = learning_rate(self.state_scalars, len(self.blocks))
+        self.correction: Correction | None = None
+        if prior is not None:
+            scalars_and_vectors(state)
+            self.correction = Correction(
+                guess, self.irreps_out, self.state_scalars, self._anchors, prior_scale
+            )
+        elif prior_scale is not None:
+            raise ValueError("prior_scale was passed without a prior. Pass both, or neither.")
+        self.smoothing = None
+        if self.smooth:
+            inputs = f"{irreps_in.dim + 3 * self.uses_normals + guess.dim}x0e"
+            blurs = {
+                "density": GaussianBlur("0e", [NARROWEST]),
+                "values": GaussianBlur(inputs, [NARROWEST]),
+            }
+            self.smoothing = nn.ModuleDict(blurs)
+        fixed = descriptor if type(descriptor) is ShapeDescriptor else None, prior
+        scale = prior_scale and list(prior_scale)
+        self._settings = f"{resolution:g}, {default_weights}, {self.uses_normals}, {fixed}, {scale}"
 
     def forward(
         self,
@@ -86,6 +160,7 @@ class SteerableGINO(nn.Module):
         batch: Tensor | None = None,
         query: Tensor | None = None,
         query_batch: Tensor | None = None,
+        faces: Tensor | None = None,
     ) -> Tensor:
         """Predict ``(N or Q, irreps_out.dim)``, in the model's dtype.
 
@@ -108,26 +183,30 @@ class SteerableGINO(nn.Module):
             ``(N,)`` and ``(Q,)``: the number of each point's shape.
         query : Tensor, optional
             ``(Q, 3)``: where to predict, if not at ``pos``. Features and normals are interpolated
-            there. If you know them, append those points to ``pos`` with weight zero instead.
+            there. If you know them, append those points to ``pos`` with weight zero instead. A
+            smooth model also takes queries with prepared geometry.
+        faces : Tensor, optional
+            ``(F, 3)`` triangles of the surface, for a prior that takes them.
         """
-        rest = directions, weights, normals, batch, query, query_batch
+        given = {"directions": directions, "weights": weights, "normals": normals, "batch": batch}
+        asked = {"query": query, "query_batch": query_batch}
         if isinstance(pos, Tensor):
-            pos = survey_shapes(self.descriptor, self.resolution, pos, *rest, whole=PIECE)
-        elif any(argument is not None for argument in rest):
-            raise ValueError("pos is already prepared. Pass all but features and conditions there.")
-        features = self._checked(features, pos.no_features)
-        rows = condition_rows(conditions, len(pos.shapes), self.conditions, features)
-        outputs = [
-            output
-            for shape, row in zip(pos.shapes, rows.unbind(), strict=True)
-            if shape is not None
-            for output in self._predict(shape, features, row)
-        ]
-        return torch.cat(outputs) if pos.order is None else torch.cat(outputs)[pos.order]
+            geometry = self._geometry(pos, features, faces, given, asked)
+        else:
+            geometry = self._prepared(pos, given | {"faces": faces}, query, query_batch)
+        seen = geometry.points.features
+        features, conditions = check_inputs(self, features, conditions, seen, geometry.shapes)
+        if self.prepare_takes_features and not isinstance(pos, Tensor):
+            _check_same_features(features, seen)
+        if consumed := list(getattr(self.prior, "consumed", ())):
+            features = features.index_fill(1, self.marks.new_tensor(consumed), 0)
+        geometry = geometry._replace(points=geometry.points._replace(features=features))
+        return Prediction(self, geometry, conditions).run()
 
     def prepare(
         self,
         pos: Tensor,
+        features: Tensor | None = None,
         *,
         directions: Tensor | None = None,
         weights: Tensor | None = None,
@@ -135,14 +214,29 @@ class SteerableGINO(nn.Module):
         batch: Tensor | None = None,
         query: Tensor | None = None,
         query_batch: Tensor | None = None,
+        faces: Tensor | None = None,
     ) -> SteerableGeometry:
-        """Do the checks, and pose and survey each shape. The result serves any weights.
+        """Do the checks, pose and describe each shape, and solve the prior.
 
-        ``model(geometry, features, conditions=c)`` then runs under
+        The result serves any weights of this model. ``features`` are needed only by a prior that
+        reads them. ``model(geometry, features, conditions=c)`` then runs under
         ``torch.compile(fullgraph=True)`` and ``torch.export``.
         """
-        rest = directions, weights, normals, batch, query, query_batch
-        return survey_shapes(self.descriptor, self.resolution, pos, *rest, whole=_PREPARED_WHOLE)
+        if features is not None and not self.prepare_takes_features:
+            raise ValueError("prepare does not use the features here. Pass them to the call.")
+        given = {"directions": directions, "weights": weights, "normals": normals, "batch": batch}
+        geometry = self._geometry(
+            pos, features, faces, given, {"query": query, "query_batch": query_batch}
+        )
+        if geometry.surveys is None or self.smooth or len(pos) > WHOLE:
+            return geometry
+        points = geometry.points
+        sites = geometry.lattices.sites(
+            points.offsets, points.normals, points.mass, geometry.batch_of(points)
+        )
+        with torch.autocast(pos.device.type, enabled=False):
+            scalars, vectors = self.describe(geometry, points, sites)
+        return geometry._replace(description=Geometric(scalars.contiguous(), vectors))
 
     @classmethod
     def build(
@@ -154,13 +248,21 @@ class SteerableGINO(nn.Module):
         directions: Irreps | str | int = 0,
         normals: bool = False,
         resolution: float = 12.0,
-        size: float = 1.0,
+        typical_size: float = 1.0,
         weight: float = 1.0,
         sensitivity: float = 1.0,
         width: int = 64,
-        depth: int = 3,
+        depth: int = 4,
         channels: int = 8,
+        vectors: int = 1,
+        near: int | None = None,
+        normalize: bool = True,
         deflection: bool = True,
+        smooth: bool = False,
+        prior: nn.Module | None = None,
+        prior_scale: Sequence[float] | None = None,
+        default_weights: DefaultWeights = "estimated",
+        size: float | None = None,
     ) -> Self:
         """The standard model.
 
@@ -174,51 +276,63 @@ class SteerableGINO(nn.Module):
             How many directions each shape has; or ``1o`` or ``1e`` for each, if any is axial.
         normals : bool
             Whether the points come with outward normals. They help a great deal.
-        resolution, size, weight, sensitivity : float
+        resolution, typical_size, weight, sensitivity : float
             Cells in one size of a shape; a typical shape's size and total weight; and how strongly
             departures from those enter. :meth:`settings_for` chooses all four from data.
-        width, depth, channels : int
-            Each point's scalars (it has a quarter as many vectors), the number of blocks, and the
-            scalars that a block averages at each width.
+        width, depth : int
+            Each point's scalars (it has a quarter as many vectors), and the number of blocks.
+        channels, vectors, near, normalize
+            See :class:`~eqops.graph.LatticeBlock`. ``near`` is 16, or 0 in a smooth model.
         deflection : bool
             Whether the descriptor includes :class:`~eqops.graph.Deflection`.
+        smooth : bool
+            Whether the output has two continuous derivatives in the queries, as a physics-informed
+            loss needs. Each point then sees the inputs averaged over about a cell. Otherwise a
+            second derivative by the queries raises.
+        prior, prior_scale, default_weights
+            See the class.
+        size : float, optional
+            Another name for ``typical_size``.
         """
-        if (
-            not 1 <= resolution <= MOST_RESOLUTION
-            or width < 4
-            or depth < 1
-            or min(channels, conditions) < 0
-        ):
-            raise ValueError(
-                f"Got resolution={resolution}, width={width}, depth={depth}, channels={channels} "
-                f"and conditions={conditions}. The resolution must be from 1 to {MOST_RESOLUTION}, "
-                "the width at least 4, the depth at least 1, and none negative."
-            )
-        irreps_in, widths = Irreps(irreps_in), gaussian_widths(resolution)
-        state, hidden = f"{width}x0e + {width // 4}x1o", 3 * width // 2
         descriptor = ShapeDescriptor(
             f"{directions}x1o" if isinstance(directions, int) else directions,
-            widths,
+            gaussian_widths(resolution),
             normals=normals,
             deflection=Deflection() if deflection else None,
-            size=size,
+            size=typical_size if size is None else size,
             weight=weight,
             sensitivity=sensitivity,
+            smooth=smooth,
         )
+        near = 16 * (not smooth) if near is None else near
+        check_sizes(width, depth, conditions, channels=channels, vectors=vectors, near=near)
+        irreps_in, state, hidden = (
+            Irreps(irreps_in),
+            f"{width}x0e + {width // 4}x1o",
+            3 * width // 2,
+        )
+        guess = Irreps(getattr(prior, "irreps_out", ""))
         embedding = Embedding(
             irreps_in + Irreps("1e") * len(descriptor.spins),
             state,
-            description=f"{descriptor.irreps_out.count('0e') + conditions}x0e + "
-            f"{descriptor.irreps_out.count('1o') + irreps_in.count('0e')}x1o",
+            description=_description(
+                descriptor.irreps_out, guess, descriptor.anchors, conditions, irreps_in
+            ),
             anchors=descriptor.anchors,
             hidden=hidden,
         )
+        sent: Any = {"channels": channels, "vectors": vectors, "near": near, "normalize": normalize}
+        gain = 0.3 * min(1, 4 / depth) ** 0.5  # so that the sum of the first updates keeps its size
         blocks = [
-            LatticeBlock(state, widths, channels=channels, hidden=hidden) for _ in range(depth)
+            LatticeBlock(state, gaussian_widths(resolution), hidden=hidden, gain=gain, **sent)
+            for _ in range(depth)
         ]
         copies = max(width // 4, Irreps(irreps_out).num_irreps)
-        last = VectorPerceptron(state, f"{copies}x0e + {copies}x1o", hidden=hidden, gain=0.2)
+        last = VectorPerceptron(
+            state, f"{copies}x0e + {copies}x1o", hidden=hidden, gain=0.2, normalize=normalize
+        )
         head = Sequential(last, Polynomial(last.irreps_out, irreps_out))
+        rest: Any = {"prior": prior, "prior_scale": prior_scale, "default_weights": default_weights}
         return cls(
             irreps_in,
             descriptor,
@@ -227,58 +341,162 @@ class SteerableGINO(nn.Module):
             head,
             resolution=resolution,
             conditions=conditions,
+            **rest,
         )
 
     settings_for = staticmethod(settings_for)
+    join = staticmethod(join)
 
-    def _predict(self, shape: Shape, features: Tensor, conditions: Tensor) -> list[Tensor]:
-        """The outputs of one shape, piece by piece."""
-        features = features if shape.rows is None else features[shape.rows]
-        landmarks = _landmarks(features[:, self._marks], shape.sources)
+    def needs_fine_lattice(self) -> bool:
+        return any(shares_lattice(block, self.resolution) and block.near for block in self.blocks)
 
-        def embed(sites: Sites, values: Tensor) -> Geometric:
-            count = values.shape[0]
-            known = Geometric(conditions.expand(count, -1), landmarks - sites.offsets[..., None])
-            values = torch.cat([values, shape.spins.expand(count, -1)], 1)
-            return self.embedding(values, self.descriptor(shape.survey, sites).beside(known))
+    def describe(
+        self, geometry: SteerableGeometry, points: Points, sites: Sites, flat: Tensor | None = None
+    ) -> Geometric:
+        """The descriptor's output, unless it is given ``flat``, and then the prior's."""
+        if flat is None:
+            described = self.descriptor.describe(geometry.surveys, sites)
+        else:
+            described = Geometric.split(flat, self._described_scalars)
+        if self.correction is None:
+            return described
+        amplitudes = of_shape(geometry.amplitudes, sites.batch)
+        return described.beside(
+            self.correction.describe(points.guess, amplitudes, described.vectors)
+        )
 
-        def advance(x: Geometric | None, sites: Sites, values: Tensor) -> Geometric:
-            """Take a piece through the newest block or, if its state was not kept, through all."""
-            ready = list(zip(self.blocks, averages, strict=False))
-            x, blocks = (embed(sites, values), ready) if x is None else (x, ready[-1:])
-            for block, average in blocks:
-                x = block.update(x, sites, average)
-            return x
+    def _fit_parts(self) -> tuple[Irreps, Irreps]:
+        """Check each part's irreps against the last one's. Returns the head's and the prior's."""
+        nothing, irreps_in, guess = Irreps(""), self.irreps_in, Irreps("")
+        chosen, described = part_irreps(self.descriptor, "The descriptor", nothing, irreps_in)
+        self.descriptor_width = chosen * irreps_in.dim
+        self._described_scalars, vectors = scalars_and_vectors(described)
+        self._anchors = getattr(self.descriptor, "anchors", min(vectors, 1))
+        self.prepare_takes_features = False
+        if self.prior is not None:
+            chosen, guess = part_irreps(self.prior, "The prior", nothing, irreps_in)
+            self.prepare_takes_features = bool(chosen)
+            if list(self.prior.parameters()):
+                raise ValueError(
+                    "The prior has learned weights, but runs once for each shape. Make it a block."
+                )
+        description = _description(described, guess, self._anchors, self.conditions, irreps_in)
+        values = irreps_in + Irreps("1e") * len(self.spins)
+        self.irreps_described = description + values
+        if isinstance(self.embedding, Embedding):
+            matching(self.embedding.irreps_in, "The embedding expects", values)
+            matching(
+                self.embedding.description, "The embedding expects the description", description
+            )
+            chosen, state = 1, self.embedding.irreps_out
+        else:
+            chosen, state = part_irreps(
+                self.embedding, "The embedding", values, self.irreps_described
+            )
+        self.embeds_description = bool(chosen)
+        for i, block in enumerate(self.blocks):
+            state = part_irreps(block, f"Block {i}", state)[1]
+        self.irreps_out = part_irreps(self.head, "The head", state)[1]
+        return state, guess
 
-        # A block's averages need every source, so each sweep ends one block and begins the next.
-        states: dict[int, Geometric] = {}
-        averages: list[Tensor] = []
-        for block in self.blocks:
-            spread: Any = 0
-            for i, (sites, values) in enumerate(shape.sources.pieces(features)):
-                x = advance(states.pop(i, None), sites, values)
-                spread = spread + block.spread(x, sites)
-                if i < MOST_KEPT // PIECE or torch.is_grad_enabled():
-                    states[i] = x
-            averages.append(block.average(spread, shape.survey.density))
+    def _geometry(
+        self, pos: Tensor, features: Tensor | None, faces: Tensor | None, given: Any, asked: Any
+    ) -> SteerableGeometry:
+        if faces is not None and not self.uses_faces:
+            raise ValueError(
+                "faces were passed, but the model has no prior that uses them. Leave them out."
+            )
+        cloud = check_geometry(self, pos, **given, **asked)
+        options = {
+            "resolution": self.resolution,
+            "fine": self.needs_fine_lattice(),
+            "smooth": self.smooth,
+        }
+        shapes = list(posed_lattices(cloud, **options))
+        lattices = Lattices.join([posed.lattices for _, posed in shapes])
+        tied = weighted_points(cloud, lattices)
+        surveys = None
+        if type(self.descriptor) is ShapeDescriptor:
+            normals = tied[1][:, : 3 * self.descriptor.normals]
+            surveys = self.descriptor.survey_all(cloud, shapes, tied[0], normals, tied[2])
+        seen, guess, amplitudes = cloud.features, cloud.features, cloud.conditions
+        if self.correction is not None:
+            if self.prepare_takes_features:
+                conditions = seen.new_zeros(cloud.shapes, self.conditions)
+                seen = check_inputs(self, features, conditions, seen, cloud.shapes)[0]
+            with torch.autocast(pos.device.type, enabled=False):
+                guess = call(
+                    self.prior, pos, seen, given | {"weights": cloud.weights, "faces": faces}
+                )
+                sizes = (cloud.mean(self.correction.squares(guess.double())) + 1e-60).sqrt()
+            guess, amplitudes = (
+                x.to(cloud.dtype) for x in self.correction.scaled(guess, cloud.batch, sizes)
+            )
+        points = Points(pos, cloud.batch, cloud.weights, *tied, seen, guess)
+        geometry = SteerableGeometry(
+            self._signature(), lattices, surveys, cloud.directions, amplitudes, points
+        )
+        query, owners = cloud.query, cloud.query_batch
+        if query is None or owners is None:
+            return geometry
+        if not self.smooth:
+            query = (
+                once_differentiable(query) if query.requires_grad or may_be_transformed() else query
+            )
+            geometry = geometry._replace(between=between(cloud, query, owners))
+        return geometry.with_queries(query, owners)
 
-        pieces = shape.sources.pieces(features)
-        if shape.targets is not None:
-            queries, between = shape.targets
-            pieces, states = queries.pieces(between.of(features)), {}
-        return [
-            self.head(advance(states.pop(i, None), *piece).flat()) for i, piece in enumerate(pieces)
-        ]
+    def _prepared(
+        self, geometry: Any, given: dict[str, Any], query: Tensor | None, query_batch: Tensor | None
+    ) -> SteerableGeometry:
+        if not isinstance(geometry, SteerableGeometry):
+            raise TypeError(
+                f"pos is of type {type(geometry).__name__}, but must be a tensor or the result of "
+                "this model's prepare."
+            )
+        if geometry.settings != self._signature():
+            raise ValueError(
+                "pos was prepared by a model with other settings, or in another dtype. Call this "
+                "model's own prepare."
+            )
+        check_query_batch(query, query_batch)
+        again = [name for name, value in given.items() if value is not None]
+        again += ["query"] * (query is not None and (geometry.has_queries or not self.smooth))
+        if again:
+            raise ValueError(f"pos is already prepared. Pass {', '.join(again)} to prepare.")
+        if query is None:
+            return geometry
+        return geometry.with_queries(query, query_index(query, query_batch, geometry.shapes))
 
-    def _checked(self, features: Tensor | None, none: Tensor) -> Tensor:
-        features = none if features is None else features
-        check_width(features, self.irreps_in)
-        check_rows(features, none.shape[0], "features")
-        check_finite(features, "features")
-        return features.to(none.dtype)
+    def _signature(self) -> str:
+        """All that prepared geometry depends on."""
+        wide = any(p.dtype == torch.float64 for p in self.head.parameters())
+        return (
+            self._settings
+            + (" fine" if self.needs_fine_lattice() else "")
+            + (" float64" if wide else "")
+        )
 
 
-def _landmarks(scalars: Tensor, cloud: Cloud) -> Tensor:
-    """Where each scalar is strongest, such as the middle of a marked support, as ``(3, C)``."""
-    strength = cloud.mass * scalars.square()
-    return cloud.offsets.T @ strength / (strength.sum(0) + 1e-6)
+def _description(
+    described: Irreps, guess: Irreps, anchors: int, conditions: int, irreps_in: Irreps
+) -> Irreps:
+    irreps = described + described_irreps(guess, anchors)
+    return Irreps(
+        f"{irreps.count('0e') + conditions}x0e + {irreps.count('1o') + irreps_in.count('0e')}x1o"
+    )
+
+
+def _names_normals(part: nn.Module) -> bool:
+    """Whether a layer that declares nothing has an argument for normals."""
+    return not hasattr(part, "keywords") and "normals" in interface(part).keywords
+
+
+def _check_same_features(features: Tensor, seen: Tensor) -> None:
+    if torch.compiler.is_compiling():
+        return
+    if not values_of(features == seen).all() or (features.requires_grad and not seen.requires_grad):
+        raise ValueError(
+            "The prior was solved in prepare for other features, or without their gradient. Pass "
+            "the same features to prepare, or call the model on the points themselves."
+        )

@@ -7,17 +7,40 @@ import numpy as np
 from torch import Tensor
 
 from ...bases import pose
+from ...graph._posed_lattice import check_resolution
 
-MOST_RESOLUTION = 64
 _SHAPES, _POINTS = 32, 20_000  # enough of each to know what is typical
 _NODES_PER_POINT = 4.0  # the lattice then costs less than the points
 _SPACINGS_PER_CELL = 1.3  # on a finer lattice the mesh's own pattern would show
-_NARROWEST, _WIDEST, _WIDTHS = 0.7, 0.8, 4  # in cells, in sizes of the shape, and how many
+NARROWEST, _WIDEST, _WIDTHS = 0.7, 0.8, 4  # in cells, in sizes of the shape, and how many
+_MOST_WIDTH, _MOST_DEPTH, _MOST_SENT, _MOST_CONDITIONS = 1024, 64, 64, 4096
+_MOST_SQUARES = 2**23  # of the width, over all blocks: about 40 million weights
+
+
+def check_sizes(width: int, depth: int, conditions: int, **sent: int) -> None:
+    """Refuse a model that is empty or would not fit in memory, before any is taken."""
+    limits = {"width": (width, 4, _MOST_WIDTH), "depth": (depth, 1, _MOST_DEPTH)}
+    limits |= {name: (count, 0, _MOST_SENT) for name, count in sent.items()}
+    for name, (value, low, high) in (
+        limits | {"conditions": (conditions, 0, _MOST_CONDITIONS)}
+    ).items():
+        if not (isinstance(value, int | np.integer) and low <= value <= high):
+            raise ValueError(f"{name}={value!r} must be a whole number from {low} to {high}.")
+    if depth * width**2 > _MOST_SQUARES:
+        raise ValueError(
+            f"width={width} allows a depth of at most {_MOST_SQUARES // width**2}, but depth={depth}."
+        )
+
+
+def learning_rate(width: int, depth: int) -> float:
+    """Muon's peak rate. Its steps move the output more in a wider or deeper network."""
+    return 7e-3 * min(1.5, (64 / max(width, 1) * 4 / max(depth, 1)) ** 0.5)
 
 
 def gaussian_widths(resolution: float) -> list[float]:
     """Widths in cells, from the narrowest that a lattice resolves to one that spans the shape."""
-    return np.geomspace(_NARROWEST, max(_WIDEST * resolution, 3), _WIDTHS).tolist()
+    check_resolution(resolution)
+    return np.geomspace(NARROWEST, max(_WIDEST * resolution, 3), _WIDTHS).tolist()
 
 
 def settings_for(clouds: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
