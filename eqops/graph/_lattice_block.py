@@ -171,7 +171,7 @@ class LatticeBlock(nn.Module):
         return x.with_normalized_vectors() if self.normalize else x
 
     def messages(self, normalized: Geometric, sites: Sites) -> list[Tensor]:
-        """These points' shares of the scalars, and of any vectors and near scalars, at the nodes."""
+        """These points' shares at the nodes: of the scalars, then any vectors and near scalars."""
         scalars, vectors = normalized
         sent = [sites.stencil.spread(linear(scalars, self.sources) * sites.mass)]
         if self.vector_sources is not None:

@@ -18,8 +18,8 @@ class Embedding(nn.Module):
     .. math:: s' = \mathrm{MLP}(s,\ v_i \cdot v_j),\qquad v' = W v
 
     Other irreps first become scalars and vectors, through products with each other and with the
-    description. Equivariant under O(3). Maps features ``(N, irreps_in.dim)`` and a :class:`Geometric`
-    description to :class:`Geometric` features with ``irreps_out``.
+    description. Equivariant under O(3). Maps features ``(N, irreps_in.dim)`` and a
+    :class:`Geometric` description to :class:`Geometric` features with ``irreps_out``.
 
     Parameters
     ----------

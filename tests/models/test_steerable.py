@@ -8,11 +8,10 @@ from torch.testing import assert_close
 
 from eqops.groups import random_orthogonal, transform_features
 from eqops.models import SteerableGINO
-from eqops.models.steerable import _geometry as _steerable_geometry
-from eqops.models.steerable import _model as _steerable
+from eqops.models.steerable import _sweeps
 from eqops.testing import Features, Points, Scalars, Vectors, check_equivariance, strategies
 
-TINY = {"resolution": 3.0, "width": 12, "depth": 2, "channels": 2}
+TINY = {"resolution": 3.0, "width": 12, "depth": 2, "channels": 2, "near": 2}
 EXACT = {"rtol": 0, "atol": 1e-10}
 
 
@@ -75,7 +74,7 @@ def regular_shapes():
     ("irreps_in", "irreps_out"),
     [("0e + 1o", "0e + 1o"), ("1o + 0o + 2e + 1e + 0e", "2e + 0e + 1e + 0o"), ("3o", "3o + 2o")],
 )
-def test_exact_under_e3_with_any_irreps(irreps_in, irreps_out):
+def test_equivariant_under_e3_with_any_irreps(irreps_in, irreps_out):
     model = tiny(irreps_in, irreps_out)
     found = report(model, case(features=model.irreps_in.dim), "E3+permutations")
     assert found.passed, found
@@ -84,7 +83,7 @@ def test_exact_under_e3_with_any_irreps(irreps_in, irreps_out):
 
 @pytest.mark.parametrize("name", regular_shapes())
 @pytest.mark.parametrize("directions", [0, 1])
-def test_exact_on_symmetric_bare_clouds(name, directions):
+def test_equivariant_on_symmetric_bare_clouds(name, directions):
     model = tiny("", directions=directions, normals=False, conditions=0)
     inputs = {"pos": regular_shapes()[name], "directions": torch.eye(3)[None, 2:].double()}
     found = report(model, inputs if directions else {"pos": inputs["pos"]})
@@ -93,7 +92,7 @@ def test_exact_on_symmetric_bare_clouds(name, directions):
 
 
 @given(strategies.clouds(min_points=12, degenerate=False), strategies.orthogonal())
-def test_exact_at_queries_without_the_tester(pos, g):
+def test_equivariant_at_queries_without_the_tester(pos, g):
     model, inputs = tiny(), case(len(pos))
     inputs |= {"pos": pos + 0.1 * inputs["pos"], "query": 3 * torch.randn(9, 3).double()}
     moved = inputs | {name: inputs[name] @ g.T + 7 for name in ("pos", "query")}
@@ -107,16 +106,16 @@ def test_exact_at_queries_without_the_tester(pos, g):
 def test_a_lattice_that_stays_put_is_caught(monkeypatch):
     from eqops.graph import _posed_lattice
 
-    def unturned(*args, pose=_posed_lattice.pose, **keywords):
+    def unrotated(*args, pose=_posed_lattice.pose, **keywords):
         return pose(*args, **keywords)._replace(axes=torch.eye(3).double()[None])
 
-    monkeypatch.setattr(_posed_lattice, "pose", unturned)
+    monkeypatch.setattr(_posed_lattice, "pose", unrotated)
     model, inputs = tiny(), case()
     assert report(model, inputs, "Oh").passed
     assert not report(model, inputs, "SO3").passed
 
 
-def test_an_axial_direction_has_a_hand():
+def test_an_axial_direction_has_a_chirality():
     model, inputs = tiny(directions="1o + 1e"), case()
     spec = Features("1o + 1e", per_point=False)
 
@@ -165,29 +164,99 @@ def test_far_queries_and_unused_points_change_nothing_else():
     }
     longer = inputs | {name: torch.cat([inputs[name], rows]) for name, rows in extra.items()}
     assert_close(model(**longer)[:40], y, **EXACT)
+    near = far[1:] + 0.1
+    assert_close(model(**longer, query=near), model(**inputs, query=near), **EXACT)
 
 
-@pytest.mark.parametrize("room", [0, 64, 220, 450])  # for no states, then for some stencils too
-def test_pieces_give_the_values_of_the_whole(monkeypatch, room):
-    model, inputs = tiny(), case(100)
+@pytest.mark.parametrize(("room", "smooth"), [(0, False), (700, True), (10**6, False)])
+def test_pieces_give_the_values_of_the_whole(monkeypatch, room, smooth):
+    model, inputs = tiny(smooth=smooth), case(100)
     query = inputs["pos"] + 0.1
     expected = model(**inputs), model(**inputs, query=query)
-    for module in (_steerable, _steerable_geometry):
-        monkeypatch.setattr(module, "MOST_KEPT", room)
-        monkeypatch.setattr(module, "PIECE", 32)
-    monkeypatch.setattr(_steerable_geometry, "_ALWAYS_KEPT", 0)
+    for name, value in {"MOST_KEPT": room, "PIECE": 32, "WHOLE": 0}.items():
+        monkeypatch.setattr(_sweeps, name, value)
     with torch.no_grad():
         assert_close((model(**inputs), model(**inputs, query=query)), expected, **EXACT)
 
 
-def test_each_point_hears_the_farthest():
+def prepared(model, inputs):
+    given = {name: x for name, x in inputs.items() if name not in ("features", "conditions")}
+    return model.prepare(**given)
+
+
+def test_joined_geometry_equals_the_loop():
+    model, cases = tiny(), [case(n) for n in (30, 12, 21)]
+    parts = [prepared(model, c) for c in cases]
+    features, conditions = (
+        torch.cat([c[name] for c in cases]) for name in ("features", "conditions")
+    )
+    joined = model(model.join([model.join(parts[:2]), parts[2]]), features, conditions=conditions)
+    assert_close(joined, torch.cat([model(**c) for c in cases]), **EXACT)
+
+
+def test_a_subset_keeps_the_description_of_the_whole():
+    model, inputs, rows = (
+        tiny(channels=0, vectors=0, near=0, irreps_in="1o"),
+        case(features=3),
+        torch.arange(9),
+    )
+    part = model.subset(prepared(model, inputs), rows)
+    y = model(part, inputs["features"][rows], conditions=inputs["conditions"])
+    assert_close(y, model(**inputs)[rows], **EXACT)
+
+
+@pytest.mark.parametrize(
+    "other", [{"resolution": 4.0}, {"typical_size": 2.0}, {"near": 0}, {"deflection": False}]
+)
+def test_another_models_geometry_is_refused(other):
+    inputs = case()
+    rest = {"features": inputs["features"], "conditions": inputs["conditions"]}
+    tiny(width=8)(prepared(tiny(), inputs), **rest)
+    with pytest.raises(ValueError, match="other settings"):
+        tiny()(prepared(tiny(**other), inputs), **rest)
+
+
+def test_what_would_be_ignored_is_refused():
+    inputs = case()
+    with pytest.raises(ValueError, match="does not use them"):
+        tiny(normals=False)(**inputs)
+    with pytest.raises(ValueError, match="faces were passed"):
+        tiny()(**inputs, faces=torch.arange(3)[None])
+    with pytest.raises(ValueError, match="Pass weights to prepare"):
+        tiny()(prepared(tiny(), inputs), weights=inputs["weights"])
+
+
+@pytest.mark.parametrize("name", ["width", "depth", "channels", "vectors", "near", "resolution"])
+def test_huge_options_are_refused(name):
+    with pytest.raises(ValueError, match=f"{name}=1000000 must be"):
+        tiny(**{name: 10**6})
+
+
+def test_a_vector_field_can_be_smoothed():
+    pos = torch.randn(60, 3) * torch.tensor([1, 0.7, 0.5])
+    kernel = torch.softmax(-torch.cdist(pos, pos).square(), 1)
+    model = SteerableGINO.build("1o", "1o", resolution=4, width=16, depth=1, channels=1, near=0)
+    geometry, optimizer = (
+        model.prepare(pos, weights=torch.ones(60)),
+        torch.optim.Adam(model.parameters(), 0.02),
+    )
+    for _ in range(120):
+        x = torch.randn(60, 3)
+        error = (model(geometry, x) - kernel @ x).norm() / (kernel @ x).norm()
+        optimizer.zero_grad()
+        error.backward()
+        optimizer.step()
+    assert error < 0.35  # a model that sends only scalars stays above 0.6
+
+
+def test_the_receptive_field_spans_the_shape():
     inputs = case(features=3)
     inputs["features"].requires_grad_()
     left, right = inputs["pos"][:, 0].argmin(), inputs["pos"][:, 0].argmax()
-    for channels, heard in [(2, True), (0, False)]:
-        y = tiny("1o", channels=channels)(**inputs)
+    for channels, reached in [(2, True), (0, False)]:
+        y = tiny("1o", channels=channels, vectors=channels)(**inputs)
         (slope,) = torch.autograd.grad(y[left, 0], inputs["features"])
-        assert (slope[right].abs().max() > 1e-8) == heard
+        assert (slope[right].abs().max() > 1e-8) == reached
 
 
 def test_physical_size_is_an_input():
@@ -230,7 +299,7 @@ def test_copies_and_autocast():
 
 
 def test_compile_and_export_take_any_number_of_points():
-    model = tiny().float()
+    model = tiny(depth=1).float()
 
     def arguments(count):
         inputs = case(count)
@@ -264,7 +333,7 @@ def test_settings_follow_the_data():
         ({"pos": torch.full((40, 3), torch.nan)}, "NaN"),
         ({"pos": torch.ones(40, 3)}, "collapsed"),
         ({"pos": torch.ones(0, 3)}, "empty"),
-        ({"features": None}, "width 4"),
+        ({"features": None}, "features is missing"),
         ({"features": torch.ones(39, 4)}, "40 points"),
         ({"features": torch.full((40, 4), torch.inf)}, "infinite"),
         ({"normals": None}, "normals=False"),

@@ -12,7 +12,7 @@ from ...graph import ElasticPrior, FlowPrior
 from ...nn._copies import copy_of_column
 from .._options import with_given
 from ._model import SteerableGINO
-from ._prediction import call
+from ._parts import call
 
 _DEFAULTS = {
     "width": 64,
@@ -131,8 +131,9 @@ def _columns(
     if inputs.get(fixed) != Irreps("0e") or not _is_load(loaded, inputs, directions):
         raise ValueError(
             f"The elastic prior needs a scalar input {fixed} that marks the supports, and an input "
-            f"{loaded} that holds nodal forces, or marks where a declared direction acts. The inputs "
-            f"are: {', '.join(inputs) or 'none'}. Name them with the options fixed and loaded."
+            f"{loaded} that holds nodal forces, or marks where a declared direction acts. The "
+            f"inputs are: {', '.join(inputs) or 'none'}. Name them with the options fixed "
+            "and loaded."
         )
     starts = np.cumsum([0, *(irreps.dim for irreps in inputs.values())]).tolist()
     return [starts[list(inputs).index(name)] for name in (fixed, loaded)]

@@ -53,7 +53,7 @@ class SteerableGeometry(NamedTuple):
     def batch_of(self, points: Points) -> Tensor | None:
         return None if self.shapes == 1 else points.batch
 
-    def sums(self, values: Tensor) -> Tensor:
+    def means(self, values: Tensor) -> Tensor:
         """The weighted mean of ``(N, ...)`` over each shape."""
         weighted = values * self.points.mass.view(-1, *[1] * (values.ndim - 1))
         if self.shapes == 1:
@@ -69,7 +69,7 @@ class SteerableGeometry(NamedTuple):
 
 
 def join(parts: Sequence[SteerableGeometry]) -> SteerableGeometry:
-    """One batch of all the shapes of ``parts``, in their order."""
+    """One batch of all the shapes that were prepared apart, in their order, to run in one pass."""
     if not parts or any(part.has_queries or part.settings != parts[0].settings for part in parts):
         raise ValueError(
             "join takes one or more geometries that one model prepared without queries."
@@ -95,6 +95,20 @@ def join(parts: Sequence[SteerableGeometry]) -> SteerableGeometry:
         Points(*map(torch.cat, zip(*points, strict=True))),
         description,
     )
+
+
+def subset(geometry: SteerableGeometry, rows: Tensor) -> SteerableGeometry:
+    """The geometry of a random sample of the points, to train on a large case in less time.
+
+    The pose, the description and the prior stay those of the whole.
+    """
+    if geometry.has_queries or geometry.shapes > 1:
+        raise ValueError("subset takes the geometry of one shape, prepared without queries.")
+    points, kept = geometry.points.rows(rows), geometry.description
+    share = points.mass.sum()
+    points = points._replace(mass=points.mass / share, weights=points.weights / share)
+    description = None if kept is None else Geometric(kept.scalars[rows], kept.vectors[rows])
+    return geometry._replace(points=points, description=description)
 
 
 def between(cloud: PointCloud, query: Tensor, owners: Tensor) -> Interpolation:

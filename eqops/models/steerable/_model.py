@@ -7,28 +7,20 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from ..._checks import check_query_batch, query_index, values_of
-from ..._compute.eager import may_be_transformed
-from ...graph import Deflection, LatticeBlock, ShapeDescriptor, Sites, check_geometry, check_inputs
+from ...graph import Deflection, LatticeBlock, ShapeDescriptor, check_inputs
 from ...graph._cloud import DefaultWeights
 from ...graph._posed_lattice import (
-    Lattices,
     check_resolution,
-    of_shape,
-    posed_lattices,
-    weighted_points,
 )
-from ...nn import Embedding, Geometric, Polynomial, Sequential, VectorPerceptron, irrep_columns
+from ...nn import Embedding, Polynomial, Sequential, VectorPerceptron, irrep_columns
 from ...nn._interface import POINT_KEYWORDS, interface
-from ...nn._perceptron import scalars_and_vectors
 from ...spectral import GaussianBlur
-from ._correction import Correction, described_irreps
-from ._derivatives import once_differentiable
-from ._geometry import Points, SteerableGeometry, between, join
-from ._parts import matching, part_irreps
-from ._prediction import Prediction, call, shares_lattice
+from ._correction import Correction
+from ._geometry import SteerableGeometry, join, subset
+from ._parts import description_irreps, fit_parts, names_normals
+from ._prediction import Prediction
+from ._preparation import check_same_features, checked_geometry, geometry_of, with_description
 from ._settings import NARROWEST, check_sizes, gaussian_widths, learning_rate, settings_for
-from ._sweeps import WHOLE
 
 
 class SteerableGINO(nn.Module):
@@ -117,7 +109,7 @@ class SteerableGINO(nn.Module):
             part for part in (descriptor, prior, embedding, *self.blocks, head) if part is not None
         ]
         self.uses_normals = any(
-            getattr(part, "uses_normals", _names_normals(part)) for part in parts
+            getattr(part, "uses_normals", names_normals(part)) for part in parts
         )
         self.uses_faces = prior is not None and "faces" in interface(prior).keywords
         self.keywords = (*POINT_KEYWORDS, *["faces"] * self.uses_faces)
@@ -125,14 +117,16 @@ class SteerableGINO(nn.Module):
         spins = torch.tensor(getattr(descriptor, "spins", []), dtype=torch.long)
         self.register_buffer("spins", spins, persistent=False)
 
-        state, guess = self._fit_parts()
-        self.state_scalars, self.state_width = state.count("0e"), state.dim
-        self.learning_rate = learning_rate(self.state_scalars, len(self.blocks))
+        self.fit = fit_parts(
+            irreps_in, conditions, len(spins), descriptor, prior, embedding, self.blocks, head
+        )
+        self.irreps_out, self.irreps_described = self.fit.irreps_out, self.fit.irreps_described
+        self.prepare_takes_features, guess = self.fit.prior_reads_features, self.fit.guess
+        self.learning_rate = learning_rate(self.fit.state_scalars, len(self.blocks))
         self.correction: Correction | None = None
         if prior is not None:
-            scalars_and_vectors(state)
             self.correction = Correction(
-                guess, self.irreps_out, self.state_scalars, self._anchors, prior_scale
+                guess, self.irreps_out, self.fit.state_scalars, self.fit.anchors, prior_scale
             )
         elif prior_scale is not None:
             raise ValueError("prior_scale was passed without a prior. Pass both, or neither.")
@@ -146,7 +140,7 @@ class SteerableGINO(nn.Module):
             self.smoothing = nn.ModuleDict(blurs)
         fixed = descriptor if type(descriptor) is ShapeDescriptor else None, prior
         scale = prior_scale and list(prior_scale)
-        self._settings = f"{resolution:g}, {default_weights}, {self.uses_normals}, {fixed}, {scale}"
+        self.settings = f"{resolution:g}, {default_weights}, {self.uses_normals}, {fixed}, {scale}"
 
     def forward(
         self,
@@ -191,13 +185,13 @@ class SteerableGINO(nn.Module):
         given = {"directions": directions, "weights": weights, "normals": normals, "batch": batch}
         asked = {"query": query, "query_batch": query_batch}
         if isinstance(pos, Tensor):
-            geometry = self._geometry(pos, features, faces, given, asked)
+            geometry = geometry_of(self, pos, features, faces, given, asked)
         else:
-            geometry = self._prepared(pos, given | {"faces": faces}, query, query_batch)
+            geometry = checked_geometry(self, pos, given | {"faces": faces}, query, query_batch)
         seen = geometry.points.features
         features, conditions = check_inputs(self, features, conditions, seen, geometry.shapes)
         if self.prepare_takes_features and not isinstance(pos, Tensor):
-            _check_same_features(features, seen)
+            check_same_features(features, seen)
         if consumed := list(getattr(self.prior, "consumed", ())):
             features = features.index_fill(1, self.marks.new_tensor(consumed), 0)
         geometry = geometry._replace(points=geometry.points._replace(features=features))
@@ -225,18 +219,10 @@ class SteerableGINO(nn.Module):
         if features is not None and not self.prepare_takes_features:
             raise ValueError("prepare does not use the features here. Pass them to the call.")
         given = {"directions": directions, "weights": weights, "normals": normals, "batch": batch}
-        geometry = self._geometry(
-            pos, features, faces, given, {"query": query, "query_batch": query_batch}
+        geometry = geometry_of(
+            self, pos, features, faces, given, {"query": query, "query_batch": query_batch}
         )
-        if geometry.surveys is None or self.smooth or len(pos) > WHOLE:
-            return geometry
-        points = geometry.points
-        sites = geometry.lattices.sites(
-            points.offsets, points.normals, points.mass, geometry.batch_of(points)
-        )
-        with torch.autocast(pos.device.type, enabled=False):
-            scalars, vectors = self.describe(geometry, points, sites)
-        return geometry._replace(description=Geometric(scalars.contiguous(), vectors))
+        return with_description(self, geometry)
 
     @classmethod
     def build(
@@ -315,7 +301,7 @@ class SteerableGINO(nn.Module):
         embedding = Embedding(
             irreps_in + Irreps("1e") * len(descriptor.spins),
             state,
-            description=_description(
+            description=description_irreps(
                 descriptor.irreps_out, guess, descriptor.anchors, conditions, irreps_in
             ),
             anchors=descriptor.anchors,
@@ -346,157 +332,4 @@ class SteerableGINO(nn.Module):
 
     settings_for = staticmethod(settings_for)
     join = staticmethod(join)
-
-    def needs_fine_lattice(self) -> bool:
-        return any(shares_lattice(block, self.resolution) and block.near for block in self.blocks)
-
-    def describe(
-        self, geometry: SteerableGeometry, points: Points, sites: Sites, flat: Tensor | None = None
-    ) -> Geometric:
-        """The descriptor's output, unless it is given ``flat``, and then the prior's."""
-        if flat is None:
-            described = self.descriptor.describe(geometry.surveys, sites)
-        else:
-            described = Geometric.split(flat, self._described_scalars)
-        if self.correction is None:
-            return described
-        amplitudes = of_shape(geometry.amplitudes, sites.batch)
-        return described.beside(
-            self.correction.describe(points.guess, amplitudes, described.vectors)
-        )
-
-    def _fit_parts(self) -> tuple[Irreps, Irreps]:
-        """Check each part's irreps against the last one's. Returns the head's and the prior's."""
-        nothing, irreps_in, guess = Irreps(""), self.irreps_in, Irreps("")
-        chosen, described = part_irreps(self.descriptor, "The descriptor", nothing, irreps_in)
-        self.descriptor_width = chosen * irreps_in.dim
-        self._described_scalars, vectors = scalars_and_vectors(described)
-        self._anchors = getattr(self.descriptor, "anchors", min(vectors, 1))
-        self.prepare_takes_features = False
-        if self.prior is not None:
-            chosen, guess = part_irreps(self.prior, "The prior", nothing, irreps_in)
-            self.prepare_takes_features = bool(chosen)
-            if list(self.prior.parameters()):
-                raise ValueError(
-                    "The prior has learned weights, but runs once for each shape. Make it a block."
-                )
-        description = _description(described, guess, self._anchors, self.conditions, irreps_in)
-        values = irreps_in + Irreps("1e") * len(self.spins)
-        self.irreps_described = description + values
-        if isinstance(self.embedding, Embedding):
-            matching(self.embedding.irreps_in, "The embedding expects", values)
-            matching(
-                self.embedding.description, "The embedding expects the description", description
-            )
-            chosen, state = 1, self.embedding.irreps_out
-        else:
-            chosen, state = part_irreps(
-                self.embedding, "The embedding", values, self.irreps_described
-            )
-        self.embeds_description = bool(chosen)
-        for i, block in enumerate(self.blocks):
-            state = part_irreps(block, f"Block {i}", state)[1]
-        self.irreps_out = part_irreps(self.head, "The head", state)[1]
-        return state, guess
-
-    def _geometry(
-        self, pos: Tensor, features: Tensor | None, faces: Tensor | None, given: Any, asked: Any
-    ) -> SteerableGeometry:
-        if faces is not None and not self.uses_faces:
-            raise ValueError(
-                "faces were passed, but the model has no prior that uses them. Leave them out."
-            )
-        cloud = check_geometry(self, pos, **given, **asked)
-        options = {
-            "resolution": self.resolution,
-            "fine": self.needs_fine_lattice(),
-            "smooth": self.smooth,
-        }
-        shapes = list(posed_lattices(cloud, **options))
-        lattices = Lattices.join([posed.lattices for _, posed in shapes])
-        tied = weighted_points(cloud, lattices)
-        surveys = None
-        if type(self.descriptor) is ShapeDescriptor:
-            normals = tied[1][:, : 3 * self.descriptor.normals]
-            surveys = self.descriptor.survey_all(cloud, shapes, tied[0], normals, tied[2])
-        seen, guess, amplitudes = cloud.features, cloud.features, cloud.conditions
-        if self.correction is not None:
-            if self.prepare_takes_features:
-                conditions = seen.new_zeros(cloud.shapes, self.conditions)
-                seen = check_inputs(self, features, conditions, seen, cloud.shapes)[0]
-            with torch.autocast(pos.device.type, enabled=False):
-                guess = call(
-                    self.prior, pos, seen, given | {"weights": cloud.weights, "faces": faces}
-                )
-                sizes = (cloud.mean(self.correction.squares(guess.double())) + 1e-60).sqrt()
-            guess, amplitudes = (
-                x.to(cloud.dtype) for x in self.correction.scaled(guess, cloud.batch, sizes)
-            )
-        points = Points(pos, cloud.batch, cloud.weights, *tied, seen, guess)
-        geometry = SteerableGeometry(
-            self._signature(), lattices, surveys, cloud.directions, amplitudes, points
-        )
-        query, owners = cloud.query, cloud.query_batch
-        if query is None or owners is None:
-            return geometry
-        if not self.smooth:
-            query = (
-                once_differentiable(query) if query.requires_grad or may_be_transformed() else query
-            )
-            geometry = geometry._replace(between=between(cloud, query, owners))
-        return geometry.with_queries(query, owners)
-
-    def _prepared(
-        self, geometry: Any, given: dict[str, Any], query: Tensor | None, query_batch: Tensor | None
-    ) -> SteerableGeometry:
-        if not isinstance(geometry, SteerableGeometry):
-            raise TypeError(
-                f"pos is of type {type(geometry).__name__}, but must be a tensor or the result of "
-                "this model's prepare."
-            )
-        if geometry.settings != self._signature():
-            raise ValueError(
-                "pos was prepared by a model with other settings, or in another dtype. Call this "
-                "model's own prepare."
-            )
-        check_query_batch(query, query_batch)
-        again = [name for name, value in given.items() if value is not None]
-        again += ["query"] * (query is not None and (geometry.has_queries or not self.smooth))
-        if again:
-            raise ValueError(f"pos is already prepared. Pass {', '.join(again)} to prepare.")
-        if query is None:
-            return geometry
-        return geometry.with_queries(query, query_index(query, query_batch, geometry.shapes))
-
-    def _signature(self) -> str:
-        """All that prepared geometry depends on."""
-        wide = any(p.dtype == torch.float64 for p in self.head.parameters())
-        return (
-            self._settings
-            + (" fine" if self.needs_fine_lattice() else "")
-            + (" float64" if wide else "")
-        )
-
-
-def _description(
-    described: Irreps, guess: Irreps, anchors: int, conditions: int, irreps_in: Irreps
-) -> Irreps:
-    irreps = described + described_irreps(guess, anchors)
-    return Irreps(
-        f"{irreps.count('0e') + conditions}x0e + {irreps.count('1o') + irreps_in.count('0e')}x1o"
-    )
-
-
-def _names_normals(part: nn.Module) -> bool:
-    """Whether a layer that declares nothing has an argument for normals."""
-    return not hasattr(part, "keywords") and "normals" in interface(part).keywords
-
-
-def _check_same_features(features: Tensor, seen: Tensor) -> None:
-    if torch.compiler.is_compiling():
-        return
-    if not values_of(features == seen).all() or (features.requires_grad and not seen.requires_grad):
-        raise ValueError(
-            "The prior was solved in prepare for other features, or without their gradient. Pass "
-            "the same features to prepare, or call the model on the points themselves."
-        )
+    subset = staticmethod(subset)

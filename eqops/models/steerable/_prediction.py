@@ -12,31 +12,12 @@ from ...graph._posed_lattice import of_shape
 from ...nn import Embedding, Geometric, Sequential, VectorPerceptron
 from ...nn._interface import interface
 from ._geometry import Points, SteerableGeometry
+from ._parts import call
+from ._preparation import describe, needs_fine_lattice, shares_lattice
 from ._sweeps import Piece, Stage, Sweeps
 
 if TYPE_CHECKING:
     from ._model import SteerableGINO
-
-
-def shares_lattice(block: nn.Module, resolution: float) -> bool:
-    return type(block) is LatticeBlock and block.resolution in (None, resolution)
-
-
-def call(part: Any, pos: Tensor, features: Tensor | None, offered: dict[str, Any]) -> Tensor:
-    """Call any layer, with those of the ``offered`` keywords that it takes."""
-    _, keywords, reads_points = interface(part)
-    unused = {"normals": "uses_normals", "directions": "directions", "conditions": "conditions"}
-    given = {
-        name: offered[name]
-        for name in keywords
-        if offered.get(name) is not None
-        and (name not in unused or getattr(part, unused[name], True))
-    }
-    if not reads_points:
-        return part(features, **given)
-    if "pos" in keywords:
-        return part(features, pos=pos, **given)
-    return part(pos, features if features is not None and features.shape[1] else None, **given)
 
 
 class Prediction:
@@ -46,7 +27,7 @@ class Prediction:
         self, model: "SteerableGINO", geometry: SteerableGeometry, conditions: Tensor
     ) -> None:
         self.model, self.geometry, self.conditions = model, geometry, conditions
-        self.sweeps = Sweeps(geometry, model.needs_fine_lattice(), model.state_width)
+        self.sweeps = Sweeps(geometry, needs_fine_lattice(model), model.fit.state_width)
         self._masses: list[Tensor] = []
         self._densities: dict[tuple[float, ...], Tensor] = {}
         self._near_density: Tensor | None = None
@@ -59,7 +40,7 @@ class Prediction:
         self._describe()
         self._embed()
         for block in model.blocks:
-            if shares_lattice(block, model.resolution):
+            if shares_lattice(model, block):
                 self._exchange(block)
             else:
                 add(self._stage(block))
@@ -108,11 +89,10 @@ class Prediction:
         def described(x: Tensor | None, piece: Piece) -> Geometric:
             if kept is not None and not piece.asked:
                 return Geometric(kept.scalars[piece.rows], kept.vectors[piece.rows])
-            points = self._inputs(piece)
-            return model.describe(geometry, points, piece.sites._replace(normals=points.normals), x)
+            return describe(model, geometry, self._inputs(piece), piece.sites, x)
 
         if type(model.descriptor) is not ShapeDescriptor:
-            add(lambda _, piece: self._inputs(piece).features[:, : model.descriptor_width])
+            add(lambda _, piece: self._inputs(piece).features[:, : model.fit.descriptor_width])
             add(self._stage(model.descriptor))
         add(described)
 
@@ -120,8 +100,8 @@ class Prediction:
         model, geometry = self.model, self.geometry
         # Where each scalar input is strongest, such as the middle of a marked support.
         strength = geometry.points.features.index_select(1, model.marks).square()
-        landmarks = geometry.sums(geometry.points.offsets[..., None] * strength[:, None])
-        landmarks = landmarks / (geometry.sums(strength)[:, None] + 1e-6)
+        landmarks = geometry.means(geometry.points.offsets[..., None] * strength[:, None])
+        landmarks = landmarks / (geometry.means(strength)[:, None] + 1e-6)
         spins = geometry.directions.index_select(1, model.spins).flatten(1)
 
         def embedded(description: Geometric, piece: Piece) -> Geometric | Tensor:
@@ -137,7 +117,7 @@ class Prediction:
             values = torch.cat([self._inputs(piece).features, axial], 1)
             if isinstance(model.embedding, Embedding):
                 return model.embedding(values, description.beside(known))
-            if not model.embeds_description:
+            if not model.fit.embeds_description:
                 return values
             return torch.cat([description.beside(known).flat(), values], 1)
 
@@ -203,7 +183,7 @@ class Prediction:
 
     def _own_head(self, x: Any, piece: Piece) -> Tensor:
         first, *rest = self.model.head.layers
-        y = first.mix(_geometric(x, self.model.state_scalars)).flat()
+        y = first.mix(_geometric(x, self.model.fit.state_scalars)).flat()
         for layer in rest:
             y = layer(y)
         return y
@@ -212,7 +192,7 @@ class Prediction:
         if self.model.correction is None:
             return y
         amplitudes = of_shape(self.geometry.amplitudes, piece.sites.batch)
-        scalars = _geometric(x, self.model.state_scalars).scalars
+        scalars = _geometric(x, self.model.fit.state_scalars).scalars
         return self.model.correction(y, scalars, self._inputs(piece).guess, amplitudes)
 
 

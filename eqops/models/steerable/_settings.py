@@ -28,7 +28,7 @@ def check_sizes(width: int, depth: int, conditions: int, **sent: int) -> None:
             raise ValueError(f"{name}={value!r} must be a whole number from {low} to {high}.")
     if depth * width**2 > _MOST_SQUARES:
         raise ValueError(
-            f"width={width} allows a depth of at most {_MOST_SQUARES // width**2}, but depth={depth}."
+            f"depth={depth}, but width={width} allows at most {_MOST_SQUARES // width**2}."
         )
 
 
