@@ -56,6 +56,18 @@ def report(model, inputs, group="E3", directions=None):
     )
 
 
+def assert_equivariant(model, inputs):
+    """Under one reflection and translation, which is quicker than the tester."""
+    g = torch.linalg.qr(torch.randn(3, 3).double())[0]
+    g, y = -g * g.det(), model(**inputs)
+    moved = inputs | {name: inputs[name] @ g.T + 7 for name in {"pos", "query"} & {*inputs}}
+    moved |= {name: inputs[name] @ g.T for name in {"directions", "normals"} & {*inputs}}
+    if "features" in inputs:
+        moved["features"] = transform_features(inputs["features"], model.irreps_in, g)
+    assert y.std(0).min() > 1e-5
+    assert_close(model(**moved), transform_features(y, model.irreps_out, g), **EXACT)
+
+
 def regular_shapes():
     side = torch.linspace(-1, 1, 5).double()
     solid = torch.cartesian_prod(side, side, side)

@@ -7,7 +7,7 @@ from eqops.models import SteerableGINO
 from eqops.nn import MLP, Conditioning, Embedding, Linear, Quadratic, Sequential
 from eqops.spectral import GaussianBlur, SteerableSpectralConv
 
-from .test_steerable import EXACT, case, prepared, report, tiny
+from .test_steerable import EXACT, assert_equivariant, case, prepared, tiny
 
 STATE, FEATURES = "12x0e + 3x1o", "0e + 1o"
 
@@ -47,7 +47,7 @@ def test_any_part_can_be_replaced(name):
     if not model.uses_normals:
         del inputs["normals"]
     y = model(**inputs)
-    assert report(model, inputs).error < 1e-10
+    assert_equivariant(model, inputs)
     assert_close(model(**inputs, query=inputs["pos"][:5]), y[:5], **EXACT)
     twice = model.join([prepared(model, inputs)] * 2)
     rest = inputs["features"].repeat(2, 1), inputs["conditions"].repeat(2, 1)
@@ -84,7 +84,7 @@ def test_the_standard_parts_work_in_a_chain():
     block = LatticeBlock(descriptor.irreps_out, [1.0, 2.0], vectors=1, near=2, resolution=3)
     chain = Sequential(descriptor, block, Linear(block.irreps_out, FEATURES)).double()
     del inputs["features"], inputs["conditions"]
-    assert report(chain, inputs).error < 1e-10
+    assert_equivariant(chain, inputs)
     with pytest.raises(ValueError, match="cannot be in a Sequential"):
         Sequential(Embedding("0e", STATE, description="1o", anchors=1))
 
@@ -101,4 +101,4 @@ def test_a_block_gives_the_same_on_its_own_lattice():
 
 def test_a_flow_prior_is_corrected():
     model = tiny(irreps_out="0e + 1o + 2e", prior=FlowPrior(2, resolution=3), prior_scale=[1.0] * 4)
-    assert report(model, case()).error < 1e-10
+    assert_equivariant(model, case())

@@ -3,7 +3,7 @@ import torch
 from torch.func import hessian, jacrev, jvp, vmap
 from torch.testing import assert_close
 
-from .test_steerable import EXACT, case, prepared, report, tiny
+from .test_steerable import EXACT, assert_equivariant, case, prepared, tiny
 
 
 def along_a_line(model, inputs, count):
@@ -31,7 +31,7 @@ def test_the_smooth_form_has_two_continuous_derivatives():
 def test_the_smooth_form_is_one_equivariant_field():
     model, inputs = tiny(smooth=True), case()
     assert_close(model(**inputs, query=inputs["pos"]), model(**inputs), **EXACT)
-    assert report(model, inputs | {"query": 3 * torch.randn(9, 3).double()}).error < 1e-10
+    assert_equivariant(model, inputs | {"query": 3 * torch.randn(9, 3).double()})
 
 
 def test_a_second_derivative_of_the_other_form_raises():

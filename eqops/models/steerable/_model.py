@@ -135,7 +135,7 @@ class SteerableGINO(nn.Module):
             inputs = f"{irreps_in.dim + 3 * self.uses_normals + guess.dim}x0e"
             blurs = {
                 "density": GaussianBlur("0e", [NARROWEST]),
-                "values": GaussianBlur(inputs, [NARROWEST]),
+                "inputs": GaussianBlur(inputs, [NARROWEST]),
             }
             self.smoothing = nn.ModuleDict(blurs)
         fixed = descriptor if type(descriptor) is ShapeDescriptor else None, prior

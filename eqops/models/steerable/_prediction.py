@@ -80,7 +80,7 @@ class Prediction:
         assert isinstance(total, Tensor)
         mass = total[:, :1].reshape(*self.geometry.lattices.box.shape[:4], 1)
         density = blurred_density(blur["density"], mass)[0]
-        self._smoothed = blurred_mean(blur["values"], total[:, 1:], density.reciprocal())
+        self._smoothed = blurred_mean(blur["inputs"], total[:, 1:], density.reciprocal())
 
     def _describe(self) -> None:
         model, geometry, add = self.model, self.geometry, self.sweeps.stages.append
