@@ -1,30 +1,21 @@
-"""The models that are compared, their settings, and what each is told about a case."""
+"""The models that are compared, and their settings."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
-import torch
-from torch import Tensor, nn
-
-from benchmarks.baselines.egnn import EGNN
-from benchmarks.baselines.gino import GINO
-from benchmarks.baselines.transolver import Transolver
-from eqops.data import Sample
-from eqops.training import Example, Schema
-from eqops.training._network import Network, choose_options
+from eqops.training._presets import PRESETS
 
 from ._settings import MODELS, PUBLISHED, TUNED
 from ._tasks import Task
 
-_BASELINES = {"gino": GINO, "transolver": Transolver, "egnn": EGNN}
-_NOT_FOR_BUILD = ("lr", "optimizer", "invariants")
+_RECIPE = {"lr": "learning_rate", "optimizer": "optimizer"}  # the keywords of train among settings
+_OF_PRESET = ("loss", "optimizer", "learning_rate", "schedule", "weighted", "points")
 
 
 @dataclass(frozen=True)
 class Entrant:
-    """A row of the table. ``settings`` are the model's keywords, ``lr`` and ``optimizer``."""
+    """A row of the table. ``settings`` are the model's options, ``lr`` and ``optimizer``."""
 
     label: str
     kind: str
@@ -39,65 +30,28 @@ class Entrant:
         label, kind, fixed = MODELS[name]
         if not task.is_preset:
             settings = TUNED[task.name].get(kind, {})
-        elif kind == "steerable":
-            settings = {}
         else:
-            settings = {"lr": task.config.learning_rate, "optimizer": task.config.optimizer}
-            settings |= (task.config.options if kind == "eqgino" else {}) | PUBLISHED.get(name, {})
+            own = PRESETS[task.name]["options"] | {"direction_inputs": False}
+            settings = (own if kind == "eqgino" else {}) | PUBLISHED.get(name, {})
         settings = settings | fixed | dict(map(_assignment, changes))
         return cls(" ".join([label, *changes]), kind, json.loads(json.dumps(settings)))
 
     @property
-    def is_exact(self) -> bool:
-        """Whether it commutes with every rotation, so that turning its training data is no use."""
-        return self.kind in ("steerable", "egnn")
+    def is_equivariant(self) -> bool:
+        """Whether it commutes with every rotation, so that rotating its training data is no use."""
+        return self.kind in ("steerable", "egnn", "linear")
 
-    def build(self, task: Task, schema: Schema, samples: list[Sample]) -> nn.Module:
-        """A module with ``prepare(example)`` and ``forward(example, prepared)``."""
-        options = {key: x for key, x in self.settings.items() if key not in _NOT_FOR_BUILD}
-        if self.kind in _BASELINES:
-            length = max(_radius(sample) for sample in samples)
-            return BaselineNetwork(_BASELINES[self.kind], schema, length=length, **options)
-        normals = all(sample.normals is not None for sample in samples)
-        options = choose_options(self.kind, options, samples, normals)
-        return Network(self.kind, options, task.config.weighted or self.is_exact, schema)
-
-
-class BaselineNetwork(nn.Module):
-    def __init__(self, kind: type[nn.Module], schema: Schema, **options: Any) -> None:
-        super().__init__()
-        counts = {"conditions": len(schema.conditions), "directions": len(schema.directions)}
-        self.model: Any = kind(schema.irreps_in, schema.irreps_out, **counts, **options)
-
-    def prepare(self, example: Example) -> Any:
-        pos, _, _, directions, weights, normals, _ = example
-        return self.model.prepare(pos, directions=directions, weights=weights, normals=normals)
-
-    def forward(self, example: Example, prepared: Any = None) -> Tensor:
-        geometry = self.prepare(example) if prepared is None else prepared
-        return self.model(geometry, example.features, conditions=example.conditions)
-
-
-def with_invariants(sample: Sample, directions: Iterable[str]) -> Sample:
-    """Add the field ``invariants``: dot products of the position, the normal and the directions.
-
-    EqGINO takes scalars only. Without these it would not know where the flow comes from, nor how
-    large the shape is, as all the other models do.
-    """
-    radius = _radius(sample)
-    place = (sample.pos - sample.pos.mean(0)) / radius
-    axes = torch.stack([sample.directions[name] for name in directions], 1)
-    columns = [
-        place @ axes,
-        sample.normals @ axes,
-        (place * sample.normals).sum(1, keepdim=True),
-        place.new_full((len(place), 1), radius),
-    ]
-    return replace(sample, fields=sample.fields | {"invariants": torch.cat(columns, 1)})
-
-
-def _radius(sample: Sample) -> float:
-    return (sample.pos - sample.pos.mean(0)).norm(dim=1).max().item()
+    def keywords(self, task: Task) -> dict[str, Any]:
+        """Those of ``train``. Under a preset, all but SteerableGINO take the authors' recipe."""
+        options = {key: x for key, x in self.settings.items() if key not in _RECIPE}
+        recipe = {name: self.settings[key] for key, name in _RECIPE.items() if key in self.settings}
+        if task.is_preset and self.kind != "steerable":
+            preset = PRESETS[task.name]
+            recipe = {key: preset[key] for key in _OF_PRESET if key in preset} | recipe
+        model = self.kind
+        if self.kind != "steerable" and (self.kind != "eqgino" or "prior" in options):
+            model, options = "benchmarks.baselines.factory:factory", options | {"kind": self.kind}
+        return task.settings | recipe | {"model": model, "options": options}
 
 
 def _assignment(text: str) -> tuple[str, Any]:

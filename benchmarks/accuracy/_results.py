@@ -1,6 +1,8 @@
-"""Trials that are run once and kept in a file, one line of JSON each."""
+"""Trials that are run once, each in a folder of its own."""
 
+import hashlib
 import json
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,27 +11,31 @@ from typing import Any
 
 from ._entrants import Entrant
 from ._tasks import Task
-from ._trial import Budget, Trial
+from ._trial import Budget, scores, trained
 
-# For each protocol: whether the training cases are turned, and how the scored ones are.
-PROTOCOLS = {"unrotated": (False, "none"), "cube": (False, "cube"), "any": (True, "any")}
+# For each protocol: how the training cases are rotated, and how the scored ones are.
+PROTOCOLS = {
+    "unrotated": (None, "none"),
+    "cube": (None, "cube"),
+    "any": ("any", "any"),
+    "axis": (None, "axis"),
+    "any-axis": ("any-axis", "any-axis"),
+}
 
 
 @dataclass(frozen=True)
 class Result:
-    """The records of one model: for each seed, one for each fold."""
+    """The records of one model under one protocol: for each seed, one for each fold."""
 
     seeds: list[list[dict[str, Any]]]
 
-    def errors(self, rotation: str, target: str, metric: str = "relative-l2") -> list[float]:
-        key = f"{rotation}/{metric}/{target}"
-        return [fmean(fold["errors"][key] for fold in folds) for folds in self.seeds]
+    def errors(self, target: str, metric: str = "relative-l2") -> list[float]:
+        return [
+            fmean(fold["errors"][f"{metric}/{target}"] for fold in folds) for folds in self.seeds
+        ]
 
-    def error(self, rotation: str, target: str) -> float:
-        return fmean(self.errors(rotation, target))
-
-    def cell(self, rotation: str, target: str, metric: str = "relative-l2") -> str:
-        errors = self.errors(rotation, target, metric)
+    def cell(self, target: str, metric: str = "relative-l2") -> str:
+        errors = self.errors(target, metric)
         return f"{fmean(errors):.3f}" + (f" ± {stdev(errors):.3f}" if len(errors) > 1 else "")
 
     def count(self, key: str) -> str:
@@ -38,62 +44,49 @@ class Result:
 
 @dataclass
 class Results:
-    """Looks a trial up in ``path``, and runs it if it is missing. The last line of a trial wins."""
+    """Looks a trial up under ``path``, and runs or resumes it if its scores are missing."""
 
     path: Path
     task: Task
     budget: Budget
     seeds: int = 1
-    split: str = "test"
     device: str = "cpu"
-
-    def __post_init__(self) -> None:
-        if not all(fold.get(self.split) for fold in self.task.folds):
-            raise ValueError(f"{self.task.name} has no {self.split} cases. Choose another --split.")
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.path.touch()
-        self.records = [json.loads(line) for line in self.path.read_text().splitlines()]
 
     def forget(self, entrant: Entrant) -> None:
         """Have the trials of ``entrant`` run again."""
-        model = [entrant.kind, entrant.settings]
-        self.records = [record for record in self.records if record["trial"]["model"] != model]
+        shutil.rmtree(self._folder(entrant), ignore_errors=True)
 
-    def get(self, entrant: Entrant, augment: bool = False) -> Result:
-        augment = augment and not entrant.is_exact
-        folds = range(len(self.task.folds))
+    def get(self, entrant: Entrant, augment: str | None = None, rotation: str = "none") -> Result:
+        augment, folds = None if entrant.is_equivariant else augment, range(len(self.task.folds))
+        seeds = range(self.seeds)
         return Result(
-            [[self._record(entrant, augment, seed, f) for f in folds] for seed in range(self.seeds)]
+            [[self._record(entrant, augment, rotation, s, f) for f in folds] for s in seeds]
         )
 
-    def _record(self, entrant: Entrant, augment: bool, seed: int, number: int) -> dict[str, Any]:
-        fold = self.task.folds[number]
-        key = {
-            "data": self.task.name,
-            "cases": [len(fold["train"]), len(fold[self.split])],
-            "split": self.split,
-            "fold": number,
-            "model": [entrant.kind, entrant.settings],
-            "augment": augment,
-            "budget": self.budget._asdict(),
-            "seed": seed,
-        }
-        for record in reversed(self.records):
-            if record["trial"] == key:
-                return record
-        turned = ", on turned cases" * augment
-        print(f"Training {entrant.label}{turned}: seed {seed}, fold {number}", file=sys.stderr)
-        trial = Trial(self.task, fold, entrant, seed, self.device)
-        record = {
-            "trial": key,
-            "parameters": sum(p.numel() for p in trial.network.parameters()),
-            "steps": trial.train(self.budget, augment),
-            "errors": trial.score(self.split),
-        }
-        with self.path.open("a") as file:
-            file.write(json.dumps(record) + "\n")
-        self.records.append(record)
-        return record
+    def _folder(self, entrant: Entrant) -> Path:
+        key = json.dumps([self.task.split, entrant.settings, self.budget], sort_keys=True)
+        return self.path / f"{entrant.kind}-{hashlib.sha256(key.encode()).hexdigest()[:10]}"
+
+    def _record(
+        self, entrant: Entrant, augment: str | None, rotation: str, seed: int, number: int
+    ) -> dict[str, Any]:
+        folder = self._folder(entrant) / f"{augment or 'unrotated'}-seed{seed}-fold{number}"
+        file, fold = folder / f"{rotation}.json", self.task.folds[number]
+        if not file.exists():
+            print(f"{entrant.label}: {folder.name}, scored under {rotation}", file=sys.stderr)
+            keywords = entrant.keywords(self.task) | {
+                "rotate": augment,
+                "seed": seed,
+                "device": self.device,
+            }
+            run, steps = trained(list(fold.train()), keywords, self.budget, folder)
+            record = {
+                "parameters": sum(p.numel() for p in run.network.parameters()),
+                "steps": steps,
+                "errors": scores(run, list(fold.scored()), rotation),
+            }
+            file.write_text(json.dumps(record))
+        return json.loads(file.read_text())
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:

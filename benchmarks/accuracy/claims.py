@@ -3,9 +3,9 @@
 python -m benchmarks.accuracy.claims flow
 """
 
-import torch
+from statistics import fmean
 
-from eqops.training._fields import split_type
+import torch
 
 from ._entrants import Entrant
 from ._results import Result, Results, markdown
@@ -23,13 +23,13 @@ SIZES = {"G=4, K=40": "eqgino:groups=4:size=40", "G=2, K=32": "eqgino:groups=2:s
 
 def claims(results: Results) -> list[list[str]]:
     """Rows of claim, figures and verdict, on the task's first target."""
-    target = split_type(results.task.config.targets[0])[0]
+    target = results.task.targets[0]
 
-    def run(spec: str, augment: bool = False) -> Result:
-        return results.get(Entrant.parse(spec, results.task), augment)
+    def run(spec: str, rotation: str = "none", augment: bool = False) -> Result:
+        return results.get(Entrant.parse(spec, results.task), "any" if augment else None, rotation)
 
     def error(spec: str, rotation: str = "none", augment: bool = False) -> float:
-        return run(spec, augment).error(rotation, target)
+        return fmean(run(spec, rotation, augment).errors(target))
 
     def row(claim: str, figures: dict[str, float], holds: bool, form: str = "{:.3f}") -> list[str]:
         listed = "; ".join(f"{name} {form.format(value)}" for name, value in figures.items())
@@ -46,7 +46,7 @@ def claims(results: Results) -> list[list[str]]:
     own_growth = error("eqgino", "cube") / error("eqgino")
     augmented = {name: error(spec, "any", augment=True) for name, spec in others.items()}
     on_cube = {name: error(spec, "cube", augment=True) for name, spec in others.items()}
-    exact, everywhere = error("eqgino", "cube"), error("eqgino", "any", augment=True)
+    plain, everywhere = error("eqgino", "cube"), error("eqgino", "any", augment=True)
     local = error("egnn", "any")
     sharing = sized({name: f"eqgino:orbits={x}" if x else "eqgino" for name, x in SHARING.items()})
     free, *shared = sharing.values()
@@ -62,8 +62,8 @@ def claims(results: Results) -> list[list[str]]:
         row("EqGINO does not move", {"EqGINO": own_growth}, abs(own_growth - 1) < 1e-3, "x{:.4f}"),
         row(
             "Equivariance beats augmentation, on the cube's rotations",
-            {"EqGINO, never turned": exact} | on_cube,
-            MARGIN * exact < min(on_cube.values()),
+            {"EqGINO, never rotated": plain} | on_cube,
+            MARGIN * plain < min(on_cube.values()),
         ),
         row(
             "It still wins when all are trained and tested on any rotation",

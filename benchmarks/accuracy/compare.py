@@ -1,6 +1,8 @@
 """Train models for equal time and print their errors under the paper's three protocols.
 
 python -m benchmarks.accuracy.compare flow
+python -m benchmarks.accuracy.compare cars FOLDER --seeds 3
+python -m benchmarks.accuracy.compare simjeb FOLDER --seeds 3
 python -m benchmarks.accuracy.compare ahmedml FOLDER --protocols unrotated
 python -m benchmarks.accuracy.compare shapenetcar-pressure FOLDER --seeds 3
 """
@@ -10,24 +12,21 @@ from pathlib import Path
 
 import torch
 
-from eqops.training._fields import split_type
+from eqops.training._presets import PRESETS
 
 from ._entrants import Entrant
 from ._results import PROTOCOLS, Results, markdown
-from ._settings import MODELS
+from ._settings import COLUMNS, MODELS, ROWS, SECONDS
 from ._tasks import find_task
 from ._trial import Budget
 
-SECONDS = 60.0
-
 
 def table(results: Results, entrants: list[Entrant], protocols: list[str], metric: str) -> str:
-    targets = [split_type(spec)[0] for spec in results.task.config.targets]
-    rows = []
+    targets, rows = results.task.targets, []
     for entrant in entrants:
-        runs = [(results.get(entrant, PROTOCOLS[p][0]), PROTOCOLS[p][1]) for p in protocols]
-        cells = [run.cell(rotation, name, metric) for run, rotation in runs for name in targets]
-        rows.append([entrant.label, *map(runs[0][0].count, ("parameters", "steps")), *cells])
+        runs = [results.get(entrant, *PROTOCOLS[protocol]) for protocol in protocols]
+        cells = [run.cell(name, metric) for run in runs for name in targets]
+        rows.append([entrant.label, *map(runs[0].count, ("parameters", "steps")), *cells])
     columns = [f"{protocol}: {name}" for protocol in protocols for name in targets]
     return markdown(["Model", "Parameters", "Steps", *columns], rows)
 
@@ -36,10 +35,13 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("data", help="flow, brackets, ahmedml, or a preset of eqops train")
+    parser.add_argument(
+        "data", help="flow, brackets, cars, simjeb, ahmedml, or a preset of eqops train"
+    )
     parser.add_argument("folder", nargs="?", type=Path, help="the files, unless they are generated")
     budget = parser.add_mutually_exclusive_group()
-    budget.add_argument("--seconds", type=_positive(float), help=f"CPU time a run ({SECONDS:g})")
+    budget.add_argument("--seconds", type=_positive(float), help="CPU time a run (60, or 900)")
+    budget.add_argument("--steps", type=_positive(int), help="instead")
     budget.add_argument("--epochs", type=_positive(int), help="instead; a preset has its own")
     parser.add_argument("--seeds", type=_positive(int), default=1, help="runs of each model")
     parser.add_argument("--split", choices=["validation", "test"], default="test")
@@ -49,15 +51,16 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def open_results(args: argparse.Namespace) -> Results:
-    task = find_task(args.data, args.folder)
-    epochs = None if args.seconds else args.epochs or task.config.epochs
-    budget = Budget(None if epochs else args.seconds or SECONDS, epochs)
+    task = find_task(args.data, args.folder, args.split)
+    budget = Budget(args.seconds, args.epochs, args.steps)
+    if not any(budget):
+        seconds = SECONDS.get(task.name, SECONDS[None])
+        budget = Budget(None, PRESETS[task.name]["epochs"]) if task.is_preset else Budget(seconds)
     if budget.seconds:
         if args.device != "cpu":
             raise ValueError(f"CPU time does not measure work on {args.device}. Pass --epochs.")
         torch.set_num_threads(1)
-    path = args.results / f"{task.name}.jsonl"
-    return Results(path, task, budget, args.seeds, args.split, args.device)
+    return Results(args.results / task.name, task, budget, args.seeds, args.device)
 
 
 def _positive(kind: type) -> object:
@@ -74,19 +77,20 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--models",
         nargs="+",
-        default=[name for name in MODELS if name != "mlp"],
         help=f"of {', '.join(MODELS)}; a variant is NAME:KEY=VALUE:KEY=VALUE",
     )
-    parser.add_argument("--protocols", nargs="+", choices=PROTOCOLS, default=list(PROTOCOLS))
+    parser.add_argument("--protocols", nargs="+", choices=PROTOCOLS)
     parser.add_argument("--metric", choices=["relative-l2", "per-component"], default="relative-l2")
     parser.add_argument("--again", action="store_true", help="run even what the results hold")
     args = parser.parse_args(arguments)
     try:
         results = open_results(args)
-        entrants = [Entrant.parse(spec, results.task) for spec in args.models]
+        specs = args.models or ROWS.get(args.data, ROWS[None])
+        protocols = args.protocols or COLUMNS.get(args.data, COLUMNS[None])
+        entrants = [Entrant.parse(spec, results.task) for spec in specs]
         for entrant in entrants if args.again else []:
             results.forget(entrant)
-        print(table(results, entrants, args.protocols, args.metric))
+        print(table(results, entrants, protocols, args.metric))
     except ValueError as error:
         parser.exit(1, f"{error}\n")
 

@@ -1,8 +1,8 @@
-"""How far a saved run's prediction moves when a triangle mesh is turned or meshed finer.
+"""How far a saved run's prediction moves when a triangle mesh is rotated or meshed finer.
 
 python -m benchmarks.accuracy.robustness RUN MESH
 
-Turned copies are written to files and predicted by ``eqops predict``, as a user would.
+Rotated copies are written to files and predicted by ``eqops predict``, as a user would.
 """
 
 import argparse

@@ -42,7 +42,7 @@ class _Factory:
         directions: Irreps,
         **options: Any,
     ) -> SteerableGINO:
-        prior = _prior(irreps_in, directions, options)
+        prior = prior_of(irreps_in, directions, options)
         rest = {k: v for k, v in options.items() if k not in (*_SOLID, "prior", "columns")}
         return SteerableGINO.build(
             irreps_in,
@@ -94,11 +94,11 @@ class _Factory:
         if clouds[0].features is not None:  # columns past the named inputs, such as a chirality
             spare = clouds[0].features.shape[1] - sum(irreps.dim for irreps in inputs.values())
             inputs = {**inputs, "": Irreps("0o") * spare}
-        prior = _prior(sum(inputs.values(), Irreps("")), axes, options, rough=True)
+        prior = prior_of(sum(inputs.values(), Irreps("")), axes, options, rough=True)
         return options if prior is None else options | {"prior_scale": _scale(prior, clouds)}
 
 
-def _prior(
+def prior_of(
     irreps_in: Irreps, directions: Irreps, options: Mapping[str, Any], rough: bool = False
 ) -> nn.Module | None:
     kind = options.get("prior", "none")
