@@ -10,7 +10,7 @@ from ...bases import pose
 from ...graph._posed_lattice import check_resolution
 
 _SHAPES, _POINTS = 32, 20_000  # enough of each to know what is typical
-_NODES_PER_POINT = 4.0  # the lattice then costs less than the points
+_NODES_PER_POINT = 1.5  # the lattice then costs less than the points
 _SPACINGS_PER_CELL = 1.3  # on a finer lattice the mesh's own pattern would show
 NARROWEST, _WIDEST, _WIDTHS = 0.7, 0.8, 4  # in cells, in sizes of the shape, and how many
 _MOST_WIDTH, _MOST_DEPTH, _MOST_SENT, _MOST_CONDITIONS = 1024, 64, 64, 4096
