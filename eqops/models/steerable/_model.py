@@ -7,13 +7,13 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
+from ..._interface import POINT_KEYWORDS, interface
 from ...graph import Deflection, LatticeBlock, ShapeDescriptor, check_inputs
 from ...graph._cloud import DefaultWeights
 from ...graph._posed_lattice import (
     check_resolution,
 )
 from ...nn import Embedding, Polynomial, Sequential, VectorPerceptron, irrep_columns
-from ...nn._interface import POINT_KEYWORDS, interface
 from ...spectral import GaussianBlur
 from ._correction import Correction
 from ._geometry import SteerableGeometry, join, subset

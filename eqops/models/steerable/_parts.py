@@ -7,8 +7,8 @@ from typing import Any
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
+from ..._interface import interface, layer_irreps
 from ...nn import Embedding
-from ...nn._interface import interface, layer_irreps
 from ...nn._perceptron import scalars_and_vectors
 from ._correction import described_irreps
 

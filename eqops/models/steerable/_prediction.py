@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from ..._compute.dense import join
+from ..._interface import interface
 from ...graph import LatticeBlock, ShapeDescriptor
 from ...graph._lattice_block import blurred_density, blurred_mean, fine_density
 from ...graph._posed_lattice import of_shape
 from ...nn import Embedding, Geometric, Sequential, VectorPerceptron
-from ...nn._interface import interface
 from ._geometry import Points, SteerableGeometry
 from ._parts import call
 from ._preparation import describe, needs_fine_lattice, shares_lattice
