@@ -13,7 +13,7 @@ from ._geometry import Points, SteerableGeometry
 # Without gradients, this many numbers of the points' features are kept between sweeps (4 GB in
 # float32). Further points go through all the earlier layers again in each sweep.
 MOST_KEPT = 10**9
-WHOLE = 2**17  # a cloud up to this size keeps its stencils between sweeps
+WHOLE = 2**17  # a cloud up to this size keeps its stencils, and with gradients is one piece
 _DEVICE_PIECE = 2**20
 
 
@@ -77,6 +77,6 @@ def _slices(points: Points) -> list[slice]:
     if torch.compiler.is_compiling():
         return [slice(None)]
     count, size = len(points.pos), PIECE if is_eager_cpu(points.pos) else _DEVICE_PIECE
-    if count <= size:
-        return [slice(None)]
+    if count <= (max(size, WHOLE) if torch.is_grad_enabled() else 1.5 * size):
+        return [slice(None)]  # each piece costs a pass over the lattice
     return [slice(start, start + size) for start in range(0, count, size)]
