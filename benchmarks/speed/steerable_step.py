@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 COUNTS = 5_000, 60_000
-FORMAT_1 = {"depth": 3, "vectors": 0, "near": 0, "normalize": False}
+FORMAT_1 = {"depth": 3, "vectors": 0, "near": 0, "normalize": False, "soft_ends": False}
 
 
 def step_seconds(count: int, repeats: int) -> tuple[float, float]:

@@ -27,7 +27,8 @@ from ._posed_lattice import (
 )
 
 _END_LENGTHS = [0.06, 0.3]  # over which closeness to an end fades, in sizes of the shape
-_SOFT_END = 0.03  # over which the smooth form rounds the distance to an end
+_END_DEPTH = 0.00537  # a soft end is the mean of the points within about this of the farthest
+_ROUNDING, _SMOOTH_ROUNDING = 0.01, 0.03  # of the distance to a soft end
 
 
 class Survey(NamedTuple):
@@ -108,8 +109,11 @@ class ShapeDescriptor(nn.Module):
         Scales the logarithms of a shape's size and weight over the typical ones.
     resolution : float
         Cells in one size of a shape, where the descriptor lays its own lattice.
+    soft_ends : bool
+        Whether an end is a weighted mean of the farthest points. The farthest point itself has no
+        derivative where several tie, as on a flat face.
     smooth : bool
-        Whether the output has two continuous derivatives along a path.
+        Whether the output has two continuous derivatives along a path. It implies soft ends.
 
     Examples
     --------
@@ -133,11 +137,13 @@ class ShapeDescriptor(nn.Module):
         weight: float = 1.0,
         sensitivity: float = 1.0,
         resolution: float = 12.0,
+        soft_ends: bool = True,
         smooth: bool = False,
     ) -> None:
         super().__init__()
         check_resolution(resolution)
         self.uses_normals, self.resolution, self.smooth = normals, resolution, smooth
+        self.soft_ends = soft_ends or smooth
         self.directions, self.normals, self.sensitivity = Irreps(directions), normals, sensitivity
         if set(self.directions.ls) - {1} or not (0 < size < math.inf and 0 < weight < math.inf):
             raise ValueError(
@@ -156,7 +162,7 @@ class ShapeDescriptor(nn.Module):
         self.typical = Constant(torch.tensor([size, weight], dtype=torch.float64))
         self._settings = (
             f"{self.directions}, {list(widths)}, normals={normals}, size={size}, weight={weight}, "
-            f"sensitivity={sensitivity}, smooth={smooth}"
+            f"sensitivity={sensitivity}, soft_ends={soft_ends}, smooth={smooth}"
         )
 
         flows, lengths = len(self._given) * (self.deflection is not None), len(_END_LENGTHS)
@@ -172,13 +178,15 @@ class ShapeDescriptor(nn.Module):
         """Go once over all the ``sites`` of a shape, given unit ``directions`` ``(n, 3)``."""
         crossed = [torch.linalg.cross(directions[i], directions[j])[None] for i, j in self._pairs]
         axes = torch.cat([directions, *crossed]).T
-        spread, lows, highs = directions.new_zeros(()), [], []
+        spread, farthest = directions.new_zeros(()), []
         for stencil, offsets, normals, mass, *_ in sites:
             spread = spread + stencil.spread(torch.cat([mass, mass * normals], 1))
             along = (offsets.T.contiguous() * axes.T[..., None]).sum(1)
-            lows.append(along.where(mass.T > 0, torch.inf).amin(1))
-            highs.append(along.where(mass.T > 0, -torch.inf).amax(1))
-        ends = torch.stack([torch.stack(lows).amin(0), torch.stack(highs).amax(0)])
+            logarithms = mass.T.where(mass.T > 0, 1).log().where(mass.T > 0, -1e30)
+            farthest.append(self._farthest(torch.stack([-along, along]), logarithms))
+        reach, logarithms = (torch.stack(x, -1) for x in zip(*farthest, strict=True))
+        reach = self._farthest(reach, logarithms)[0]
+        ends = torch.stack([-reach[0], reach[1]])
 
         spread = spread.unflatten(0, posed.lattice.shape)
         widths = effective_widths(self.blur)
@@ -196,6 +204,14 @@ class ShapeDescriptor(nn.Module):
         measures = torch.cat([posed.pose.size, weight[None]]) / self.typical.value
         scale = (self.sensitivity * measures.log()).asinh().to(spread.dtype)
         return Survey(density, torch.cat(fields, -1).flatten(0, 2), axes, ends, scale)
+
+    def _farthest(self, along: Tensor, logarithms: Tensor) -> tuple[Tensor, Tensor]:
+        """The end along the last axis, and the logarithm of the mass that it stands for."""
+        if not self.soft_ends:
+            return along.where(logarithms > -1e29, -1e30).amax(-1), logarithms.amax(-1)
+        scores = along / _END_DEPTH + logarithms
+        end = (scores.softmax(-1) * along).sum(-1)
+        return end, scores.logsumexp(-1) - end / _END_DEPTH
 
     def forward(self, pos: Tensor | Survey, features: Any = None, **given: Tensor | None) -> Any:
         if isinstance(pos, Survey):
@@ -236,7 +252,8 @@ class ShapeDescriptor(nn.Module):
 
         along = (offsets * axes).sum(1)
         ways = torch.stack([along - first, last - along])
-        gaps = (ways.square() + _SOFT_END**2).sqrt() if self.smooth else ways.abs()
+        rounding = _SMOOTH_ROUNDING if self.smooth else _ROUNDING
+        gaps = (ways.square() + rounding**2).sqrt() if self.soft_ends else ways.abs()
         place = (ways[0] - ways[1]) / (gaps.sum(0) + 1e-2)
         near = torch.stack([(gaps / -length).exp() for length in _END_LENGTHS], 2)
 

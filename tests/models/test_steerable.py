@@ -297,6 +297,18 @@ def test_first_and_second_derivatives():
     assert torch.autograd.gradgradcheck(predict, variables, fast_mode=True)
 
 
+def test_the_shape_gradient_is_right_at_a_flat_end():
+    model, pos = tiny("", "0e", directions=1, normals=False, conditions=0), regular_shapes()["cube"]
+    pos, step = pos * torch.tensor([2, 1, 0.5]), torch.randn_like(pos)
+
+    def total(points):
+        return model(points, directions=torch.eye(3)[0], weights=torch.ones(len(pos))).sum()
+
+    (slope,) = torch.autograd.grad(total(pos.requires_grad_()), pos)
+    expected = (total(pos + 1e-7 * step) - total(pos - 1e-7 * step)) / 2e-7
+    assert_close((slope * step).sum(), expected, rtol=1e-4, atol=0)
+
+
 def test_copies_and_autocast():
     model, inputs = tiny().float(), case()
     expected, other = model(**inputs), tiny().float()

@@ -22,9 +22,11 @@ _DEFAULTS = {
     "near": 16,
     "normalize": True,
     "deflection": True,
+    "soft_ends": True,
     "smooth": False,
 }
-_FORMAT_1 = {"vectors": 0, "near": 0, "normalize": False}  # what an absent option means
+# What an absent option means.
+_FORMAT_1 = {"vectors": 0, "near": 0, "normalize": False, "soft_ends": False}
 _SOLID = {"fixed": "fixed", "loaded": "loaded", "cells": 10_000, "poisson": 0.3}
 _LOAD_NAMES = "loaded", "load", "force"
 _CALIBRATION = 5  # shapes from which the prior's typical size is taken

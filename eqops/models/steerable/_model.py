@@ -244,6 +244,7 @@ class SteerableGINO(nn.Module):
         near: int | None = None,
         normalize: bool = True,
         deflection: bool = True,
+        soft_ends: bool = True,
         smooth: bool = False,
         prior: nn.Module | None = None,
         prior_scale: Sequence[float] | None = None,
@@ -269,8 +270,8 @@ class SteerableGINO(nn.Module):
             Each point's scalars (it has a quarter as many vectors), and the number of blocks.
         channels, vectors, near, normalize
             See :class:`~eqops.graph.LatticeBlock`. ``near`` is 16, or 0 in a smooth model.
-        deflection : bool
-            Whether the descriptor includes :class:`~eqops.graph.Deflection`.
+        deflection, soft_ends : bool
+            Whether the :class:`~eqops.graph.ShapeDescriptor` has them.
         smooth : bool
             Whether the output has two continuous derivatives in the queries, as a physics-informed
             loss needs. Each point then sees the inputs averaged over about a cell. Otherwise a
@@ -288,6 +289,7 @@ class SteerableGINO(nn.Module):
             size=typical_size if size is None else size,
             weight=weight,
             sensitivity=sensitivity,
+            soft_ends=soft_ends,
             smooth=smooth,
         )
         near = 16 * (not smooth) if near is None else near
