@@ -22,6 +22,8 @@ from ._prediction import Prediction
 from ._preparation import check_same_features, checked_geometry, geometry_of, with_description
 from ._settings import NARROWEST, check_sizes, gaussian_widths, learning_rate, settings_for
 
+_FACES_RESOLUTION = 7.0
+
 
 class SteerableGINO(nn.Module):
     r"""A global operator on points that is equivariant under rotation, reflection and translation.
@@ -123,6 +125,8 @@ class SteerableGINO(nn.Module):
         self.irreps_out, self.irreps_described = self.fit.irreps_out, self.fit.irreps_described
         self.prepare_takes_features, guess = self.fit.prior_reads_features, self.fit.guess
         self.learning_rate = learning_rate(self.fit.state_scalars, len(self.blocks))
+        # How closely training fills large faces with points. A prior sees the faces themselves.
+        self.spacing = 1 / (min(resolution, _FACES_RESOLUTION) if self.uses_faces else resolution)
         self.correction: Correction | None = None
         if prior is not None:
             self.correction = Correction(
