@@ -1,5 +1,6 @@
 """SteerableGINO: features stay on the points, and messages pass through a posed lattice."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -144,7 +145,8 @@ class SteerableGINO(nn.Module):
             self.smoothing = nn.ModuleDict(blurs)
         fixed = descriptor if type(descriptor) is ShapeDescriptor else None, prior
         scale = prior_scale and list(prior_scale)
-        self.settings = f"{resolution:g}, {default_weights}, {self.uses_normals}, {fixed}, {scale}"
+        settings = f"{resolution:g}, {default_weights}, {self.uses_normals}, {fixed}, {scale}"
+        self.settings = hashlib.sha256(settings.encode()).hexdigest()[:16]
 
     def forward(
         self,
