@@ -46,7 +46,7 @@ def deepjeb(folder):
     table |= {f"coord_{axis}(mm)": x for axis, x in zip("xyz", points.T, strict=True)}
     for size, load in enumerate(["ver", "hor", "dia", "tor"], 1):
         table |= {f"{load}_{a}_disp(mm)": size * x for a, x in zip("xyz", points.T, strict=True)}
-        table[f"{load}_stress(MPa)"] = size * np.abs(points[:, 0])
+        table[f"{load}_stress(MPa)"] = size * points[:, 0]
     for name in ("VolumeMesh", "Field"):
         (folder / name).mkdir()
     for name in ("1_1", "1_2", "2_1"):

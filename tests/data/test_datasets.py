@@ -36,8 +36,8 @@ def test_ahmed_bodies_have_conditions_and_logarithms(tmp_path):
     layouts.ahmed(tmp_path)
     body = load_dataset("ahmed", tmp_path)["test"][0]
     assert list(body.conditions.values()) == [1044, 389, 288, 50, 25, 100, 43, 3e6]
-    assert_allclose(body.field("log_omega"), body.pos[:, 0], atol=1e-12)
-    assert body.field("log_nut").isfinite().all()
+    assert_allclose(body.field("log_omega"), body.pos[:, 0], atol=1e-6)
+    assert_allclose(body.field("log_nut"), np.log(body.pos[:, 0].numpy().clip(0) + 1e-8))
     (tmp_path / "test_info/case3_info.txt").write_text("Length : 1044")
     with pytest.raises(ReadError, match="no line for Width"):
         load_dataset("ahmed", tmp_path)["test"][0]
@@ -55,6 +55,30 @@ def test_brackets_have_four_loads_and_stay_in_one_split(tmp_path):
     assert_allclose(bracket.field("load_distance"), np.linalg.norm(pos - layouts.CLEVIS, axis=1))
     nearest = np.linalg.norm(pos[:, None] - layouts.BOLTS, axis=2).min(1)
     assert_allclose(bracket.field("support_distance"), nearest, atol=1e-6)
+
+
+@pytest.mark.parametrize("listed", ['["1_1"]', '{"train": ["1_2"], "test": ["1_1.vtk"]}'])
+def test_brackets_follow_the_paper(tmp_path, listed):
+    layouts.deepjeb(tmp_path)
+    (tmp_path / "Metadata").mkdir()
+    (tmp_path / "Metadata/test_split_random.json").write_text(listed)
+    splits = load_dataset("deepjeb", tmp_path)
+    assert [split.names[0] for split in splits.values()] == ["1_2_ver", "2_1_ver", "1_1_ver"]
+    bracket = splits["test"][2]
+    assert (bracket.pos.abs().amax(1) == 20).all()
+    assert_allclose(bracket.weights.sum(), 6 * 40**2)
+    assert_allclose(bracket.field("von_mises"), 3 * bracket.pos[:, 0].abs())
+    force = 1000 * bracket.conditions["load_size"] * bracket.directions["load"]
+    assert_allclose(force, [-28276.218, 0, 31403.902])
+
+
+def test_brackets_as_runs_of_format_1_had_them(tmp_path):
+    layouts.deepjeb(tmp_path)
+    brackets = load_dataset("deepjeb-volume", tmp_path)["test"]
+    assert [bracket.conditions["load_size"] for bracket in brackets] == [35.59, 37.81, 42.26, 0.565]
+    assert brackets[2].directions["load"].tolist() == [-0.6691, 0, 0.7431]
+    assert_allclose(brackets[0].weights.sum(), 40**3)
+    assert_allclose(brackets[0].field("von_mises"), brackets[0].pos[:, 0])
 
 
 def test_bracket_rows_in_another_order_are_refused(tmp_path):

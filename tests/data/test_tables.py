@@ -142,9 +142,11 @@ def test_nine_columns_are_row_by_row_and_no_order_is_guessed(tmp_path):
 
 def test_only_units_are_taken_from_names(tmp_path):
     names = ["mag(U)", "% chord", "Cp (upper)", "grad(T)", "y+ < 1", "f(x)", "# cells"]
-    sample = with_columns(tmp_path, ",".join([*names, "mag(V) (m/s)", "k (W/(m*K))", "T(K)"]))
-    assert list(sample.fields) == [*names, "mag(V)", "k", "T"]
-    assert sample.units == {"mag(V)": "m/s", "k": "W/(m*K)", "T": "K"}
+    sample = with_columns(
+        tmp_path, ",".join([*names, "mag(V) (m/s)", "k (W/(m*K))", "T(K)", "E [J]"])
+    )
+    assert list(sample.fields) == [*names, "mag(V)", "k", "T", "E"]
+    assert sample.units == {"mag(V)": "m/s", "k": "W/(m*K)", "T": "K", "E": "J"}
     for name in ("units row", "bare units row"):
         assert data.read(saved(tmp_path, SAME[name])).units == {"pos": "m", "U": "m/s"}
 

@@ -1,5 +1,6 @@
 """The public data sets of the EqGINO paper, and AhmedML, in the layouts they are distributed in."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -14,11 +15,11 @@ import torch
 from eqops._extras import require
 
 from .._sample import Sample, as_tensor
-from ..formats._errors import ReadError, reading
+from ..formats._errors import ReadError, parsing, reading
 from ..formats._files import read
 from ..formats._finding import natural_order
 from ..mesh._diagnostics import check_alignment
-from ._deepjeb import LOADS, read_bracket
+from ._deepjeb import LOADS, brackets_to_test, read_bracket
 
 Splits = dict[str, dict[str, Callable[[], Sample]]]
 
@@ -35,6 +36,9 @@ AHMED_CONDITIONS = {
 _WIND_TUNNEL: dict[str, Any] = {"flow": (1, 0, 0), "up": (0, 0, 1)}
 _CAR_DIRECTIONS: dict[str, Any] = {"flow": (0, 0, 1), "up": (0, 1, 0)}
 _CAR_EXTRA_PRESSURES = slice(16, 112)
+_LOG_OFFSET = 1e-8  # the authors'
+_DEEPJEB_SPLIT = "Metadata/test_split_random.json"
+_log = logging.getLogger("eqops")
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,8 @@ def _matching(folder: Path, pattern: str) -> list[Path]:
 def _read_car(mesh: Path, pressures: Path) -> Sample:
     sample = read(mesh)
     with reading(pressures):
-        values = np.load(pressures, allow_pickle=False).ravel()
+        with parsing(pressures):
+            values = np.load(pressures, mmap_mode="r", allow_pickle=False).ravel()
         count = len(sample.pos)
         if len(values) == count + 96:
             values = np.delete(values, _CAR_EXTRA_PRESSURES)
@@ -109,9 +114,7 @@ def _read_ahmed(mesh: Path, info: Path) -> Sample:
     with reading(mesh):
         fields = sample.fields | {name: sample.field(name) for name in ("p", "wallShearStress")}
         for name in {"omega", "nut"} & {*fields, *sample.cell_fields}:
-            values = sample.field(name)
-            if (values > 0).any():
-                fields[f"log_{name}"] = torch.log(values.clamp(min=values[values > 0].min()))
+            fields[f"log_{name}"] = torch.log(sample.field(name).clamp(min=0) + _LOG_OFFSET)
         sample = replace(sample, fields=fields, conditions=conditions, directions=_WIND_TUNNEL)
         check_alignment(sample, "p")
     return sample
@@ -129,14 +132,27 @@ def _ahmed(folder: Path) -> Splits:
     }
 
 
-def _deepjeb(folder: Path) -> Splits:
-    """No split is distributed. Whole brackets are held out, so none is seen under another load."""
+def _deepjeb(folder: Path, volume: bool = False) -> Splits:
+    """Whole brackets are held out, so none is seen under another load."""
+    meshes = _matching(folder, "VolumeMesh/*.vtk")
+    held_out = {1: "validation", 2: "test"}  # of every ten
+    split_of = {}
+    if not volume and (folder / _DEEPJEB_SPLIT).exists():
+        tested = brackets_to_test(folder / _DEEPJEB_SPLIT)
+        split_of = {mesh: "test" for mesh in meshes if mesh.stem in tested}
+        if meshes and not split_of:
+            raise ReadError(f"{folder / _DEEPJEB_SPLIT}: It names no bracket in VolumeMesh.")
+        del held_out[2]
+    elif meshes and not volume:
+        _log.info(f"There is no {_DEEPJEB_SPLIT}, so every tenth bracket is held out for testing.")
+    others = [mesh for mesh in meshes if mesh not in split_of]
+    split_of |= {mesh: held_out.get(i % 10, "train") for i, mesh in enumerate(others)}
     splits: Splits = {"train": {}, "validation": {}, "test": {}}
-    for index, mesh in enumerate(_matching(folder, "VolumeMesh/*.vtk")):
+    for mesh in meshes:
         table = _existing(folder / "Field" / f"{mesh.stem}.csv")
-        split = {1: "validation", 2: "test"}.get(index % 10, "train")
-        splits[split] |= {
-            f"{mesh.stem}_{load}": partial(read_bracket, mesh, table, load) for load in LOADS
+        splits[split_of[mesh]] |= {
+            f"{mesh.stem}_{load}": partial(read_bracket, mesh, table, load, volume)
+            for load in LOADS
         }
     return splits
 
@@ -155,20 +171,24 @@ def _ahmedml(folder: Path) -> Splits:
     return {"train": {mesh.stem: partial(_read_ahmedml, mesh) for mesh in meshes}}
 
 
-_LAYOUTS = {
+_LAYOUTS: dict[str, tuple[Callable[[Path], Splits], str]] = {
     "shapenetcar": (_shapenetcar, "train.txt test.txt data/ID/tri_mesh.ply data/ID/press.npy"),
     "ahmed": (
         _ahmed,
         "train/caseN.vtp train_info/caseN_info.txt validation/caseN.vtp "
         "validation_info/caseN_info.txt test/caseN.vtp test_info/caseN_info.txt",
     ),
-    "deepjeb": (_deepjeb, "VolumeMesh/ID.vtk Field/ID.csv"),
+    "deepjeb": (_deepjeb, f"VolumeMesh/ID.vtk Field/ID.csv {_DEEPJEB_SPLIT}"),
+    "deepjeb-volume": (partial(_deepjeb, volume=True), "VolumeMesh/ID.vtk Field/ID.csv"),
     "ahmedml": (_ahmedml, "run_N/boundary_N.vtp"),
 }
 
 
 def load_dataset(layout: str, folder: str | os.PathLike[str]) -> dict[str, Split]:
     """Open a public data set: ``shapenetcar``, ``ahmed``, ``deepjeb`` or ``ahmedml``.
+
+    ``deepjeb`` has surface nodes, as in the paper; ``deepjeb-volume`` has all nodes and the signed
+    stress, and holds out its own test brackets.
 
     Returns those of the splits ``train``, ``validation`` and ``test`` that have cases. The layout
     is checked now. A case is read, and its fields checked against its points, when it is indexed.

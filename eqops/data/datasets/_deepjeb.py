@@ -1,5 +1,7 @@
 """One DeepJEB bracket under one load."""
 
+import json
+import math
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -10,18 +12,17 @@ from torch import Tensor
 
 from .._sample import Sample, as_tensor
 from ..formats._components import join_components
-from ..formats._errors import reading
+from ..formats._errors import Refusal, parsing, reading
 from ..formats._files import read
 from ..formats._tables import numeric_columns, read_table
 from ..mesh._diagnostics import check_alignment
 
-# The loads of GE's jet engine bracket challenge: a direction, and a size in kN or, for the
-# torque, in kN m. The files do not hold them.
+# The loads in the solver's decks, in kN or, for the torque, in kN m. The files do not hold them.
 LOADS = {
-    "ver": ((0.0, 0.0, 1.0), 35.59),
-    "hor": ((-1.0, 0.0, 0.0), 37.81),
-    "dia": ((-0.6691, 0.0, 0.7431), 42.26),
-    "tor": ((0.0, 0.0, 1.0), 0.565),
+    "ver": (0.0, 0.0, 35.58577),
+    "hor": (-37.8099, 0.0, 0.0),
+    "dia": (-28.276218, 0.0, 31.403902),
+    "tor": (0.0, 0.0, 0.5649242),
 }
 
 
@@ -38,11 +39,18 @@ def _bolts_and_clevis(reference: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @lru_cache(maxsize=1)  # a bracket's four loads are usually read one after another
-def _bracket(mesh: Path, table: Path, versions: tuple[int, ...]) -> tuple[Sample, Tensor, Tensor]:
+def _bracket(
+    mesh: Path, table: Path, volume: bool, versions: tuple[int, ...]
+) -> tuple[Sample, Tensor, Tensor]:
     whole = read(mesh)
     count = int(whole.weights.nonzero().max()) + 1
     with reading(mesh):
-        if whole.cells is None or whole.normals is None or whole.cells.dimension != 3:
+        if (
+            whole.normals is None
+            or whole.faces is None
+            or not whole.cells
+            or whole.cells.dimension < 3
+        ):
             raise ValueError("It has no volume cells, but a DeepJEB mesh has tetrahedra.")
         bolts, clevis = _bolts_and_clevis(whole.pos[count:])
     pos = whole.pos[:count]
@@ -64,15 +72,39 @@ def _bracket(mesh: Path, table: Path, versions: tuple[int, ...]) -> tuple[Sample
                 f"{gap.max():.3g} from its node. Check that both files are of one bracket."
             )
     fields = {name: as_tensor(columns[name][:count]) for name in wanted[1:]}
+    if not volume:
+        nodes, faces = whole.faces.unique(return_inverse=True)
+        fields = {
+            name: x[nodes].abs() if "stress" in name else x[nodes] for name, x in fields.items()
+        }
+        return Sample.from_triangles(pos[nodes], faces, fields=fields), bolts, clevis
     cells = whole.cells if whole.cells.nodes.max() < count else None
     weights, normals = whole.weights[:count], whole.normals[:count]
     return Sample(pos, weights, normals, fields, faces=whole.faces, cells=cells), bolts, clevis
 
 
-def read_bracket(mesh: Path, table: Path, load: str) -> Sample:
+def brackets_to_test(path: Path) -> set[str]:
+    """The names in the distributed split: a list, or one under a key such as ``test``."""
+    with reading(path), parsing(path):
+        listed = json.loads(path.read_text("utf-8-sig"))
+        if isinstance(listed, dict):
+            keys = [
+                key for key in listed if "test" in key.lower() and isinstance(listed[key], list)
+            ]
+            listed = listed[keys[0]] if len(keys) == 1 else None
+        if not isinstance(listed, list) or not all(isinstance(name, str) for name in listed):
+            raise Refusal('It must list the test brackets, as ["1_2", ...] or {"test": [...]}.')
+    return {Path(name).stem for name in listed}
+
+
+def read_bracket(mesh: Path, table: Path, load: str, volume: bool) -> Sample:
+    """The surface with the unsigned stress or, as in runs of format 1, the whole ``volume``."""
     versions = tuple(path.stat().st_mtime_ns for path in (mesh, table))
-    bracket, bolts, clevis = _bracket(mesh, table, versions)
-    direction, size = bracket.pos.new_tensor(LOADS[load][0]), LOADS[load][1]
+    bracket, bolts, clevis = _bracket(mesh, table, volume, versions)
+    size = math.hypot(*LOADS[load])
+    direction = bracket.pos.new_tensor(LOADS[load]) / size
+    if volume:  # those runs had rounded loads
+        direction, size = direction.round(decimals=4), round(size, 2 if size > 1 else 3)
     from_load = bracket.pos - clevis
     fields = {
         "deflection": bracket.fields[f"{load}_disp"],

@@ -18,7 +18,7 @@ _SYMBOL = (
     r"|Nmm|microns?|dimensionless))"
 )
 _FORMULA = re.compile(rf"(?:{_SYMBOL}(?![A-Za-z])|[-\s\d/*·⋅.^()²³⁻¹])++")
-_BRACKETS = re.compile(r"\s*(?:\[(?![ijkxyz0-9](?:,?[ijkxyz0-9])?\])([^\[\]]*)\]|\((.*)\))$", re.I)
+_BRACKETS = re.compile(r"\s*(?:\[(?![ijkxyzXYZ\d](?:,?[ijkxyzXYZ\d])?\])([^\[\]]*)\]|\((.*)\))$")
 _FUNCTION = re.compile(r"(?<![^\W_])(mag(Sqr)?|grad|div|curl|log\d*|ln|exp|sqrt|abs|mean|max|min)$")
 _AXES = ("xyz", "uvw", "ijk")
 _PAIRS = {

@@ -178,12 +178,6 @@ def join(pieces: Sequence[DataSet], merge_points: bool = False) -> DataSet:
     return _filtered(merging, mesh)
 
 
-def without_unused_points(mesh: DataSet) -> DataSet:
-    removal = vtk("vtkFiltersCore").vtkRemoveUnusedPoints()
-    removal.GenerateOriginalPointIdsOff()
-    return _filtered(removal, mesh)
-
-
 def chosen_cells(mesh: DataSet, parts: Mapping[str, ndarray], choice: Choice) -> DataSet:
     """The cells of the chosen parts with their points, or the whole mesh if none is chosen."""
     if not (chosen := choice.parts({name: cells for name, cells in parts.items() if len(cells)})):

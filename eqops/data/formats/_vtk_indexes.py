@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from ._choice import Choice
-from ._errors import Refusal, reading
+from ._errors import Refusal, parsing, reading
 from ._parts import Part, assemble
 from ._vtk import DataSet
 
@@ -38,7 +38,9 @@ def entries(path: Path) -> list[Entry]:
     return list(_walk(ElementTree.parse(path).getroot(), (), path.parent))
 
 
-def load_index(path: Path, choice: Choice, load: Load) -> DataSet:
+def load_index(path: Path, choice: Choice, load: Load, above: tuple[Path, ...] = ()) -> DataSet:
+    if path.resolve() in above:
+        raise Refusal("It lists itself. Export it again.")
     listed = entries(path)
     if times := sorted({entry.time for entry in listed if entry.time is not None}):
         time = times[choice.step(times)]
@@ -50,7 +52,9 @@ def load_index(path: Path, choice: Choice, load: Load) -> DataSet:
         def piece() -> DataSet:
             if not file.is_file():
                 raise Refusal(f"It lists {file}, which is missing. Copy it with all its pieces.")
-            with reading(file):
+            with reading(file), parsing(file):
+                if file.suffix.lower() in INDEXES:
+                    return load_index(file, choice, load, (*above, path.resolve()))
                 return load(file, choice)
 
         return piece

@@ -20,10 +20,10 @@ from ._vtk import (
     complaints,
     get_arrays,
     get_notes,
+    join,
     set_arrays,
     to_numpy,
     vtk,
-    without_unused_points,
 )
 from ._vtk_files import check_read
 
@@ -95,13 +95,17 @@ def _exodus(path: Path, choice: Choice) -> list[Part]:
     return _run(reader, choice, select)
 
 
+def _own_points(zone: DataSet) -> DataSet:
+    return join([zone], merge_points=True)  # which leaves out those of other zones
+
+
 def _fluent_wall(path: Path, name: str, behind: DataSet) -> DataSet:
     points = to_numpy(behind.GetPoints().GetData())
     surface = build(points, zone_faces(path.read_bytes(), name))
     if surface.GetNumberOfCells() != behind.GetNumberOfCells():
         raise Refusal(f"VTK cannot place the values of {name!r}. Export it as EnSight or CGNS.")
     surface.GetCellData().ShallowCopy(behind.GetCellData())
-    return without_unused_points(surface)
+    return _own_points(surface)
 
 
 def _fluent(path: Path, choice: Choice) -> list[Part]:
@@ -112,7 +116,7 @@ def _fluent(path: Path, choice: Choice) -> list[Part]:
     parts = []
     for name, kind, mesh in named:
         if kind in _FLUENT_CELLS or not (solid and name):
-            parts.append(Part((name or kind,), partial(without_unused_points, mesh)))
+            parts.append(Part((name or kind,), partial(_own_points, mesh)))
         elif kind != "interior":
             parts.append(Part((name, kind), partial(_fluent_wall, path, name, mesh), True))
     return parts
@@ -120,7 +124,7 @@ def _fluent(path: Path, choice: Choice) -> list[Part]:
 
 def _fluent_hdf(path: Path, choice: Choice) -> list[Part]:
     parts = _run(_reader("vtkIOFLUENTCFF", "vtkFLUENTCFFReader", path), choice)
-    return [Part(part.names, partial(without_unused_points, part.load())) for part in parts]
+    return [Part(part.names, partial(_own_points, part.load())) for part in parts]
 
 
 def _tecplot(path: Path, choice: Choice) -> list[Part]:
