@@ -17,15 +17,17 @@ from ._quadrature import Surface, surface_of
 from ._shape import Direction, Groups, angle, axis_groups, length, principal, shape_groups
 
 
-def describe(sample: Sample, schema: Schema, tilt: bool = False) -> dict[str, Tensor]:
+def describe(
+    sample: Sample, schema: Schema, tilt: bool = False, placement: bool = False
+) -> dict[str, Tensor]:
     """Groups of numbers that describe a case's shape, attitude, loads and conditions.
 
     None changes when the case and its directions move, rotate or reflect together. With ``tilt``,
     for a model that is equivariant only under the cube's rotations, the angles from the coordinate
-    axes count too.
+    axes count too. With ``placement``, for one that is not equivariant, so do the coordinates.
     """
     with torch.no_grad():
-        groups = dict(_groups(sample, schema, tilt))
+        groups = dict(_groups(sample, schema, tilt, placement))
     values = torch.from_numpy(np.array([x for group in groups.values() for x in group], float))
     return dict(zip(groups, values.split([len(x) for x in groups.values()]), strict=True))
 
@@ -35,7 +37,15 @@ def without_tilt(description: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: values for name, values in description.items() if kind_of(name) != "tilt"}
 
 
-def _groups(sample: Sample, schema: Schema, tilt: bool) -> Groups:
+def without_placement(
+    description: dict[str, Tensor], position: bool = True, orientation: bool = True
+) -> dict[str, Tensor]:
+    """Drop the ``position`` for a model that a translation leaves alone, and so for rotations."""
+    kinds = ["position"] * position + ["orientation", "components"] * orientation
+    return {name: values for name, values in description.items() if kind_of(name) not in kinds}
+
+
+def _groups(sample: Sample, schema: Schema, tilt: bool, placement: bool) -> Groups:
     surface = surface_of(sample)
     directions = [
         Direction(f.name, unit_direction(sample, f.name).numpy(force=True), f.type == "1e")
@@ -82,7 +92,7 @@ def _groups(sample: Sample, schema: Schema, tilt: bool) -> Groups:
             yield key("lever", d.name, first, second), [angle(d, Direction("", line / apart))]
     for a, b in combinations(directions, 2):
         yield key("angle", a.name, b.name), [angle(a, b)]
-    yield from shape_groups(surface, directions, tilt)
+    yield from shape_groups(surface, directions, tilt, placement)
 
 
 def _channels(sample: Sample, schema: Schema) -> Iterator[tuple[str, ndarray, int]]:

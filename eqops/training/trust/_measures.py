@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple
 
 
 class Measure(NamedTuple):
-    """``tolerance`` is what remeshing may change: a share of the value, if ``relative``."""
+    """``tolerance`` is what remeshing may change: perhaps a share of the value, or of the size."""
 
     label: str
     tolerance: float
     relative: bool = False
+    of_size: bool = False
 
 
 class Group(NamedTuple):
@@ -46,6 +47,7 @@ _UNIT = "extrapolation, or another unit"
 _TILTED = "{0} is tilted, or the shape is new"
 REVERSED = "{0} is reversed, or the shape faces another way"
 _YAWED = "the shape is yawed, rolled or halved"
+_ROTATED = "the model is not equivariant; orient the case as the others were"
 _HOLE = "a new, moved or changed hole or pocket"
 _PITCHED = "the shape is backwards, upside down or pitched"
 
@@ -76,6 +78,23 @@ GROUPS = {
         "loading",
         "the model is equivariant only under the cube's rotations; align the case with the axes",
         _alike(2, "the angle in degrees of {0} from the coordinate axes"),
+    ),
+    "position": Group(
+        "loading",
+        "the model is not invariant under translations; move the case to where the others were",
+        [Measure(f"the {axis} of the centre", 0.03, of_size=True) for axis in "xyz"],
+    ),
+    "components": Group(
+        "loading", _ROTATED, _alike(0.02, *(f"the {axis} component of {{0}}" for axis in "xyz"))
+    ),
+    "orientation": Group(
+        "loading",
+        _ROTATED,
+        _alike(
+            0.015,
+            *(f"the {axes} moment" for axes in ("xx", "xy", "xz", "yy", "yz", "zz")),
+            *(f"the skewness along {axis}" for axis in "xyz"),
+        ),
     ),
     "lever": Group(
         "loading",

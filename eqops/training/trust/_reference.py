@@ -10,7 +10,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ._limits import Ellipsoid, Ranges, Sense
-from ._measures import REVERSED, group_of, rank
+from ._measures import REVERSED, group_of, key, rank
 
 _MOST_PHRASES = 3
 
@@ -101,6 +101,8 @@ class _Judge:
             group, sizes = group_of(name), np.nanmax(abs(table), 0)
             for measure, size in zip(group.measures, sizes, strict=True):
                 scale = max(size, 0.01 * sizes.max(), 1e-30) if measure.relative else 1
+                if measure.of_size:
+                    scale = np.nanmedian(tables[key("size")])
                 columns.append((group, measure))
                 units.append(measure.tolerance * scale)
         self.groups, self.measures = zip(*columns, strict=True)

@@ -55,14 +55,21 @@ def principal(covariance: ndarray) -> tuple[list[float], dict[str, Direction]]:
     }
 
 
-def shape_groups(surface: Surface, directions: list[Direction], tilt: bool) -> Groups:
+def shape_groups(
+    surface: Surface, directions: list[Direction], tilt: bool, placement: bool
+) -> Groups:
     m = Moments.of(surface.pos, surface.normals, surface.oriented, surface.shares)
     widths, axes = principal(m.xx)
     skew, kurtosis = m.xxx.trace(), m.xxxx.trace().trace()
     yield key("proportions"), [*widths[:2], length(skew), length(m.xxx), kurtosis]
     yield from axis_groups(directions, axes.values())
     if tilt:
-        yield from tilt_groups(directions or axes.values())
+        yield from tilt_groups(directions if len(directions) > 1 else [*directions, *axes.values()])
+    if placement:
+        yield key("position"), [*surface.centre]
+        yield key("orientation"), [*m.xx[np.triu_indices(3)], *skew]
+        for d in directions:
+            yield key("components", d.name), [*d.vector]
     for d in directions:
         v = d.vector
         image = m.xx @ v

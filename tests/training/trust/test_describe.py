@@ -6,7 +6,7 @@ import torch
 from e3nn import o3
 
 from eqops.data import Sample
-from eqops.training.trust import describe, without_tilt
+from eqops.training.trust import describe, without_placement, without_tilt
 from eqops.training.trust._measures import GROUPS, group_of, key, kind_of
 from tests.training.trust.cases import car, plate, schema
 
@@ -50,7 +50,11 @@ def changes(a, b):
 
 
 def test_every_kind_of_group_is_described():
-    assert {kind_of(name) for name in describe(loaded_plate(), EVERYTHING, tilt=True)} == {*GROUPS}
+    found = describe(loaded_plate(), EVERYTHING, tilt=True, placement=True)
+    assert {kind_of(name) for name in found} == {*GROUPS}
+    assert list(without_placement(without_tilt(found))) == list(
+        describe(loaded_plate(), EVERYTHING)
+    )
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -66,7 +70,6 @@ def test_only_tilt_sees_the_axes():
     moved = loaded_plate(o3.rand_matrix(dtype=torch.float64))
     first, second = (describe(s, EVERYTHING, tilt=True) for s in (loaded_plate(), moved))
     assert {kind_of(name) for name, x in changes(first, second).items() if x > 0.01} == {"tilt"}
-    assert list(without_tilt(first)) == list(describe(loaded_plate(), EVERYTHING))
 
 
 def test_a_cube_of_twelve_triangles_has_its_known_moments():

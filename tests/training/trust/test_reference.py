@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from e3nn import o3
 from safetensors.torch import load, save
 
 from eqops.data import Sample
@@ -82,6 +83,20 @@ def test_other_shapes_and_sizes_are_named(cars, judge_car):
     millimetres = Sample.from_triangles(1e3 * whole.pos, whole.faces, directions=whole.directions)
     (phrase,) = judge_car(millimetres).unusual
     assert "unit of length" in phrase
+
+
+@pytest.mark.parametrize(
+    ("degrees", "shift", "for_cube", "for_none"),
+    [(0, 0, True, True), (0, 3, True, False), (90, 0, True, False), (40, 0, False, False)],
+)
+def test_a_motion_counts_only_if_the_model_lacks_it(cars, degrees, shift, for_cube, for_none):
+    roll = o3.matrix_x(torch.tensor(degrees).double().deg2rad())
+    moved = replace(cars[0], pos=cars[0].pos @ roll.T + shift)
+    verdicts = [
+        judge_by(cars[:10], schema(["flow:1o"]), **options)(moved).familiar
+        for options in ({}, {"tilt": True}, {"placement": True})
+    ]
+    assert verdicts == [True, for_cube, for_none]
 
 
 def test_a_cloud_is_judged_by_what_it_has(cars, judge_car):
