@@ -204,7 +204,8 @@ def _whole_shapes() -> Iterator[Case]:
         else:
             layer = getattr(graph, name)(IRREPS).to(device)
             call = partial(layer, layer.prepare(pos, weights=weights, batch=batch), x)
-        return lambda: torch.autograd.grad(call().square().sum(), x)
+        cotangent = torch.randn_like(call())
+        return lambda: torch.autograd.grad(call(), x, cotangent)
 
     for name, peer in (("ShapeNorm", "e3nn"), ("ShapePool", "PyTorch Geometric")):
         for n in (4000, 200_000):

@@ -1,5 +1,6 @@
 """Equivariant attention between all points of a shape, at a cost linear in their number."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -7,25 +8,21 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_finite, check_rows, check_width
-from .._compute.dense import join
-from .._compute.eager import is_eager_cpu
 from ..groups import as_irreps, ndim_of
 from ..nn import Linear
 from ..nn._norm import squared_lengths
 from ._cloud import PointCloud, check_geometry, check_inputs
 from ._prepared import prepared
-from ._runs import Runs, runs_of
+from ._runs import Pieces, Runs, runs_of
 from ._shape_layers import shapes_of
 
 _PIECE_VALUES = 2**19  # on a CPU, this many products of keys stay in the cache
 
 
 class _Side(NamedTuple):
-    """The points that attend, or those attended to, in runs that each belong to one shape."""
+    """The points that attend, or those attended to."""
 
     runs: Runs
-    rows: Tensor  # (runs, length), padded with repeats
-    places: Tensor  # each point's place among them
     coordinates: Tensor  # (points, ndim + 1), or of width zero
 
 
@@ -33,7 +30,7 @@ class AttentionGeometry(NamedTuple):
     """What :meth:`PointAttention.prepare` returns."""
 
     sources: _Side
-    shares: Tensor  # (runs, length): the weights over their shape's total, and zero for padding
+    shares: Tensor  # the weights over their shape's total
     queries: _Side | None
 
     @property
@@ -142,13 +139,12 @@ class PointAttention(nn.Module):
         cloud = check_geometry(self, pos, weights=weights, local=local, ndim=self.ndim, **given)
         runs, _, shares, _ = shapes_of(cloud.weights, cloud.batch, cloud.shapes)
         here, there = _coordinates(cloud) if self.uses_positions else (pos[:, :0], None)
-        rows, real, places = runs.table()
-        sources, queries = _Side(runs, rows, places, here), None
+        sources, queries = _Side(runs, here), None
         if cloud.query is not None and cloud.query_batch is not None:
             runs = runs_of(cloud.query_batch, cloud.shapes)
             there = cloud.query[:, :0] if there is None else there
-            queries = _Side(runs, *runs.table()[::2], there)
-        return AttentionGeometry(sources, shares[rows] * real, queries)
+            queries = _Side(runs, there)
+        return AttentionGeometry(sources, shares, queries)
 
     def forward(
         self,
@@ -166,23 +162,23 @@ class PointAttention(nn.Module):
             )
         like = sources.coordinates.to(next(self.mix.parameters()).dtype)
         x = check_inputs(self, features, None, like, 1)[0]
-        attended = _in_runs(x, sources)
-        if queries is None and query_features is None and self._own:
-            attending = attended
-        else:
-            count = (queries or sources).places.shape[0]
-            attending = _in_runs(self._query_features(query_features, x, count), queries or sources)
+        pieces, xs = self._cut(x, sources)
+        sums = pieces.add(list(map(self._sums, xs, pieces.cut_weights(shares.to(x.dtype)))))
+        if queries is not None or query_features is not None or not self._own:
+            side = queries or sources
+            given = self._query_features(query_features, x, side.coordinates.shape[0])
+            pieces, xs = self._cut(given, side)
+        return pieces.join(list(map(self._read, xs, pieces.at_runs(sums * self._metric(x)))))
 
-        sums = [self._sums(*piece) for piece in self._pieces(attended, shares.to(x.dtype))]
-        sums = sources.runs.add(join(sums)) * self._metric(x)
-        runs, _, places, _ = queries or sources
-        out = [self._read(*piece) for piece in self._pieces(attending, sums[runs.owners])]
-        return join(out).flatten(0, 1).index_select(0, places)
+    def _cut(self, features: Tensor, side: _Side) -> tuple[Pieces, Sequence[Tensor]]:
+        rows = max(1, _PIECE_VALUES // (self.heads * self.orders.shape[1]))
+        pieces = Pieces(side.runs, features, rows)
+        return pieces, pieces.cut(torch.cat([features, side.coordinates.to(features.dtype)], 1))
 
     def _sums(self, x: Tensor, shares: Tensor) -> Tensor:
         """Each run's sum of its values, and then 1, times each product of two parts of a key."""
         values = nn.functional.pad(self._by_head(self.to_values(x)), (0, 0, 0, 1), value=1.0)
-        return (values * shares[:, None, None]) @ _products(self._by_head(self.to_keys(x))).mT
+        return (values * shares.mT[:, None]) @ _products(self._by_head(self.to_keys(x))).mT
 
     def _read(self, x: Tensor, sums: Tensor) -> Tensor:
         read = sums @ _products(self._by_head(self.to_queries(x)))
@@ -197,12 +193,6 @@ class PointAttention(nn.Module):
         """The factors that make 2s the dot product of the query's and the key's products."""
         counts, degrees = self.orders.to(like.dtype)
         return counts * self._key_width ** (-degrees / 2)
-
-    def _pieces(self, x: Tensor, other: Tensor) -> list[tuple[Tensor, Tensor]]:
-        if not is_eager_cpu(x):
-            return [(x, other)]
-        step = max(1, _PIECE_VALUES // (x.shape[1] * self.heads * self.orders.shape[1]))
-        return list(zip(x.split(step), other.split(step), strict=True))
 
     def _query_features(self, given: Tensor | None, like: Tensor, count: int) -> Tensor:
         if given is None and self._query_width:
@@ -237,11 +227,6 @@ def _coordinates(cloud: PointCloud) -> tuple[Tensor, Tensor | None]:
     if cloud.query is None:
         return points, None
     return points, both((cloud.query - cloud.at_queries(cloud.centres)) * cloud.at_queries(scales))
-
-
-def _in_runs(features: Tensor, side: _Side) -> Tensor:
-    x = torch.cat([features, side.coordinates.to(features.dtype)], 1)
-    return x.index_select(0, side.rows.flatten()).unflatten(0, side.rows.shape)
 
 
 def _products(keys: Tensor) -> Tensor:

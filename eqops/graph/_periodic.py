@@ -106,16 +106,17 @@ class Cells:
 def _reduced(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Shorten vectors by whole multiples of each other. Also returns the change of basis."""
     ndim = vectors.shape[1]
-    change, reduced, settled, axis = np.eye(ndim) + 0 * vectors, vectors, 0, 0
-    while settled < ndim:
-        dots = (reduced * reduced[:, axis, None]).sum(2)
-        ratios = dots / np.maximum(dots[:, axis, None], np.finfo(float).tiny)
+    change, reduced = np.eye(ndim) + 0 * vectors, vectors
+    while True:
+        dots = reduced @ reduced.swapaxes(1, 2)
+        ratios = dots / np.maximum(dots.diagonal(axis1=1, axis2=2)[:, None], np.finfo(float).tiny)
         # A hexagonal cell has ratios of one half, which rounding would flip for ever.
-        multiples = ratios.round() * (abs(ratios) > 0.6) * (np.arange(ndim) != axis)
-        settled = 0 if multiples.any() else settled + 1
-        change = change - multiples[..., None] * change[:, axis, None]
-        reduced, axis = change @ vectors, (axis + 1) % ndim
-    return reduced, change
+        multiples = ratios.round() * (abs(ratios) > 0.6) * (1 - np.eye(ndim))
+        if not multiples.any():
+            return reduced, change
+        axis = abs(multiples).max((0, 1)).argmax()  # one at a time, so that it stays a basis
+        change = change - multiples[..., axis, None] * change[:, axis, None]
+        reduced = change @ vectors
 
 
 def _each(rows: np.ndarray, matrices: np.ndarray, batch: np.ndarray) -> np.ndarray:

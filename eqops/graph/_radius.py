@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .._checks import check_points, check_query_batch, query_index, shape_index
+from .._compute.eager import may_be_transformed
 from .._extras import require
 from ._backend import Backend, uses_pyg
 from ._periodic import Cells, cell_rows
@@ -116,7 +117,8 @@ def search(
 ) -> Found:
     """The pairs of arguments that are checked already. It works under ``torch.func``."""
     query, cell = (None if x is None else x.detach() for x in (query, cell))
-    return Found(*_Search.apply(pos.detach(), batch, query, query_batch, cell, radius, backend))
+    run = _Search.apply if may_be_transformed() else _Search.forward
+    return Found(*run(pos.detach(), batch, query, query_batch, cell, radius, backend))
 
 
 def _checked_search(

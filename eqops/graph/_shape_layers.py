@@ -1,6 +1,6 @@
 """Layers that integrate features over each whole shape: pooling and normalisation."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -13,7 +13,9 @@ from ..nn._copies import copy_of_column, irrep_columns, spread
 from ._cloud import check_geometry, check_inputs
 from ._prepared import prepared
 from ._radius import check_any_points
-from ._runs import Runs, runs_of
+from ._runs import Pieces, Runs, runs_of
+
+_PIECE_VALUES = 2**17  # on a CPU, this many and their temporaries stay in the cache
 
 
 class Shapes(NamedTuple):
@@ -185,13 +187,18 @@ class ShapeNorm(_ShapeLayer):
     ) -> Tensor:
         (runs, *_), x, shares = self._inputs(pos, features, weights=weights, batch=batch)
         x, shares, width = x.to(self.gain.dtype), shares.to(self.gain.dtype), x.shape[1]
+        pieces = Pieces(runs, x, max(1, _PIECE_VALUES // width))
+        xs, weighing = pieces.cut(x), pieces.cut_weights(shares)
+
+        def mean(values: Iterable[Tensor]) -> Tensor:
+            return pieces.add([(v * w).sum(1) for v, w in zip(values, weighing, strict=True)])
+
         if self.bias is not None:
-            means = runs.sum(x, shares).index_select(1, self.scalars)
-            x = x - runs.at_points(spread(means, self.scalars, width))
-        squares = runs.sum(x.square(), shares)
+            means = spread(mean(xs).index_select(1, self.scalars), self.scalars, width)
+            xs = list(map(torch.sub, xs, pieces.at_runs(means[:, None])))
+        squares = mean(piece * piece for piece in xs)
         sums = squares.new_zeros(squares.shape[0], len(self.gain)).index_add(1, self.copy, squares)
-        scales = self.gain * (sums / self.widths + self.eps).rsqrt()
-        scales = runs.at_points(scales.index_select(1, self.copy))
-        if self.bias is None:
-            return x * scales
-        return torch.addcmul(spread(self.bias, self.scalars, width), x, scales)
+        scales = (self.gain * (sums / self.widths + self.eps).rsqrt()).index_select(1, self.copy)
+        bias = x.new_zeros(()) if self.bias is None else spread(self.bias, self.scalars, width)
+        scaled = zip(xs, pieces.at_runs(scales[:, None]), strict=True)
+        return pieces.join([torch.addcmul(bias, piece, scale) for piece, scale in scaled])

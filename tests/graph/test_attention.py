@@ -30,7 +30,7 @@ def all_pairs(layer, pos, x, weights, query, query_features):
 
 @pytest.mark.parametrize("key", [None, "1o", "0e + 1e + 2e"])
 def test_it_equals_attention_over_all_pairs(key, monkeypatch):
-    monkeypatch.setattr(attention_module, "_PIECE_VALUES", 1)
+    monkeypatch.setattr(attention_module, "_PIECE_VALUES", 20_000)
     layer = PointAttention("0e + 1e + 2e", "1o + 4x0e + 2e", heads=3, irreps_key=key).double()
     for parameter in layer.parameters():
         parameter.data.normal_()
@@ -52,10 +52,11 @@ def test_the_tester_passes_it_and_rejects_a_wrong_parity(ndim, group):
     ).passed
 
 
-@given(st.lists(st.sampled_from([2, 3, 40, 700]), min_size=2, max_size=5))
-def test_an_uneven_shuffled_batch_equals_the_loop(sizes):
+@given(st.lists(st.sampled_from([2, 3, 40, 3000]), min_size=2, max_size=4), st.booleans())
+def test_an_uneven_batch_equals_the_loop(sizes, shuffled):
     layer = PointAttention("0e + 1o", "0e + 1o", irreps_query="").double()
-    batch = torch.repeat_interleave(torch.tensor(sizes))[torch.randperm(sum(sizes))]
+    batch = torch.repeat_interleave(torch.tensor(sizes))
+    batch = batch[torch.randperm(len(batch))] if shuffled else batch
     pos, x, weights = randn(len(batch), 3), randn(len(batch), 4), randn(len(batch)).exp()
     query, query_batch = randn(9, 3), torch.randint(1, len(sizes), (9,))
     y = layer(pos, x, weights=weights, batch=batch)

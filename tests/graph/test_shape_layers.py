@@ -4,7 +4,7 @@ import pytest
 import torch
 from e3nn import o3
 
-from eqops.graph import PointAttention, RadiusConv, ShapeNorm, ShapePool
+from eqops.graph import PointAttention, RadiusConv, ShapeNorm, ShapePool, _shape_layers
 from eqops.nn import InvariantNorms, Linear, Norm, Sequential
 from eqops.testing import Features, Points, check_equivariance
 from tests.graph.common import assert_same, randn
@@ -41,15 +41,17 @@ def test_a_float32_mean_of_a_million_points_keeps_its_digits():
     assert ShapePool("0e")(torch.zeros(10**6, 3), x).item() == pytest.approx(101_325.3, rel=5e-6)
 
 
-def test_shape_norm_gives_each_channel_of_each_shape_unit_size():
+@pytest.mark.parametrize("batch", [torch.arange(600) % 2, (torch.arange(600) > 70).long()])
+def test_shape_norm_gives_each_channel_of_each_shape_unit_size(batch, monkeypatch):
+    monkeypatch.setattr(_shape_layers, "_PIECE_VALUES", 1000)
     norm = ShapeNorm("1o + 0e + 0o", eps=0).double()
     norm.gain.data[1], norm.bias.data[0] = 2, 5
-    x, weights, batch = 3 + randn(600, 5), randn(600).exp(), torch.arange(600) % 2
+    x, weights, own = 3 + randn(600, 5), randn(600).exp(), batch == 1
     y = norm(randn(600, 3), x, weights=weights, batch=batch)
-    f, mu = x[1::2], weights[1::2] / weights[1::2].sum()
+    f, mu = x[own], weights[own] / weights[own].sum()
     vector, scalar, odd = f[:, :3], f[:, 3:4] - mu @ f[:, 3], f[:, 4:]
     unit = [part / (mu @ part.square()).mean().sqrt() for part in (vector, scalar, odd)]
-    assert_same(y[1::2], torch.cat([unit[0], 2 * unit[1] + 5, unit[2]], 1))
+    assert_same(y[own], torch.cat([unit[0], 2 * unit[1] + 5, unit[2]], 1))
 
 
 def test_invariant_norms_equal_e3nns_and_have_derivatives_at_zero():
