@@ -7,7 +7,7 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._checks import check_finite, check_rows, check_width
+from .._checks import check_finite
 from ..groups import as_irreps, ndim_of
 from ..nn import Linear
 from ..nn._norm import squared_lengths
@@ -164,7 +164,9 @@ class PointAttention(nn.Module):
         x = check_inputs(self, features, None, like, 1)[0]
         pieces, xs = self._cut(x, sources)
         sums = pieces.add(list(map(self._sums, xs, pieces.cut_weights(shares.to(x.dtype)))))
-        if queries is not None or query_features is not None or not self._own:
+        if queries is None and query_features is not None:
+            raise ValueError("query_features was passed without query. Pass both, or neither.")
+        if queries is not None or not self._own:
             side = queries or sources
             given = self._query_features(query_features, x, side.coordinates.shape[0])
             pieces, xs = self._cut(given, side)
@@ -202,8 +204,11 @@ class PointAttention(nn.Module):
             )
         if given is None:
             return like.new_zeros(count, 0)
-        check_width(given, self.irreps_query, "query_features")
-        check_rows(given, count, "query_features", of="queries")
+        if given.shape != (count, self._query_width):
+            raise ValueError(
+                f"query_features has shape {tuple(given.shape)}, but {count} queries with irreps "
+                f"'{self.irreps_query}' need ({count}, {self._query_width})."
+            )
         check_finite(given, "query_features")
         return given.to(like.dtype)
 

@@ -45,6 +45,7 @@ def listed(
     if offsets is None:
         offsets = _offsets(cloud, targets, sources, _dtype(cloud))
     else:
+        offsets = torch.as_tensor(offsets, device=cloud.pos.device)
         _check_offsets(cloud, offsets, targets, sources)
     longest = values_of(squared_lengths(offsets)).max().sqrt() if len(offsets) else 0
     if longest > _SKIN * radius:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._checks import check_finite
+from .._checks import check_finite, values_of
 
 MOST_IMAGES = 2**25
 _FLAT = 1e-12  # the squared volume, with edges of unit length, of a cell that has none
@@ -46,6 +46,10 @@ def cell_rows(
                 f"periodic has shape {tuple(periodic.shape)} and dtype {periodic.dtype}. Pass True "
                 f"or False for each cell vector, as ({ndim},) or ({shapes}, {ndim})."
             )
+        if values_of(periodic & ~cell.any(-1)).any():
+            raise ValueError(
+                "periodic is True for a row of cell that is zero. Pass that vector, or False."
+            )
         cell = cell * periodic[..., None]
     return cell.expand(shapes, ndim, ndim)
 
@@ -54,7 +58,7 @@ class Cells:
     """Cells ``(shapes, ndim, ndim)``, in bases near enough to orthogonal to need few images."""
 
     def __init__(self, vectors: np.ndarray) -> None:
-        self.repeats = vectors.any(2)
+        self.repeats = abs(vectors).sum(2) > 0
         gram = self._gram(vectors)
         volumes = np.linalg.det(gram) / gram.diagonal(axis1=1, axis2=2).prod(1)
         if not (volumes > _FLAT).all():

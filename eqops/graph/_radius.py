@@ -175,8 +175,8 @@ class _Search(torch.autograd.Function):
             targets = sources if alone else np.column_stack([targets, gap * owners])
         _check_size(sources, targets, radius)
         if uses_pyg(backend):
-            clouds = (torch.as_tensor(x, device=pos.device) for x in (sources, targets))
-            keys = _torch_cluster(*clouds, radius=_TIE * radius)
+            one, other = (torch.as_tensor(x, device=pos.device) for x in (sources, targets))
+            keys = _torch_cluster(one, other, _TIE * radius)
         else:
             keys = torch.from_numpy(_scipy(sources, targets, _TIE * radius)).to(pos.device)
         queries, points = keys >> 32, keys.bitwise_and_(2**32 - 1)

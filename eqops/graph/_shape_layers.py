@@ -8,7 +8,8 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import values_of
-from ..groups import as_irreps, ndim_of
+from .._compute.eager import is_plain_eager, may_round_products
+from ..groups import as_irreps
 from ..nn._copies import copy_of_column, irrep_columns, spread
 from ._cloud import check_geometry, check_inputs
 from ._prepared import prepared
@@ -46,7 +47,7 @@ class _ShapeLayer(nn.Module):
 
     def __init__(self, irreps: Irreps | str, ndim: int | None) -> None:
         super().__init__()
-        self.irreps_in = self.irreps_out = as_irreps(irreps, ndim_of(irreps, ndim=ndim))
+        self.irreps_in = self.irreps_out = as_irreps(irreps, ndim)
 
     def prepare(
         self, pos: Tensor, *, weights: Tensor | None = None, batch: Tensor | None = None
@@ -191,12 +192,15 @@ class ShapeNorm(_ShapeLayer):
         xs, weighing = pieces.cut(x), pieces.cut_weights(shares)
 
         def mean(values: Iterable[Tensor]) -> Tensor:
-            return pieces.add([(v * w).sum(1) for v, w in zip(values, weighing, strict=True)])
+            weighed = zip(values, weighing, strict=True)
+            if is_plain_eager(x) and not may_round_products(x):
+                return pieces.add([(w.mT @ v).squeeze(1) for v, w in weighed])
+            return pieces.add([(v * w).sum(1) for v, w in weighed])
 
         if self.bias is not None:
             means = spread(mean(xs).index_select(1, self.scalars), self.scalars, width)
             xs = list(map(torch.sub, xs, pieces.at_runs(means[:, None])))
-        squares = mean(piece * piece for piece in xs)
+        squares = mean(piece.square() for piece in xs)
         sums = squares.new_zeros(squares.shape[0], len(self.gain)).index_add(1, self.copy, squares)
         scales = (self.gain * (sums / self.widths + self.eps).rsqrt()).index_select(1, self.copy)
         bias = x.new_zeros(()) if self.bias is None else spread(self.bias, self.scalars, width)

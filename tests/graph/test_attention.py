@@ -95,6 +95,7 @@ def test_contract_and_far_float64_points():
     [
         (lambda f, p, x: f(p, x, query=p), "query_features is missing"),
         (lambda f, p, x: f(p, x, query=p[:2], query_features=x), "2 queries"),
+        (lambda f, p, x: f(p, x, query_features=x), "without query"),
         (lambda f, p, x: f(0 * p, x), "collapsed"),
         (lambda f, p, x: f(p, x, weights=0 * x[:, 0]), "none with a weight"),
         (lambda f, p, x: f(f.prepare(p), x, weights=x[:, 0]), "Pass weights to prepare"),

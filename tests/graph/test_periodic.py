@@ -158,6 +158,7 @@ EDGE = torch.tensor([[0], [1]])
         ({"cell": torch.eye(3) / 0}, "NaN"),
         ({"cell": torch.eye(3) * 1e-10}, "units of the cell"),
         ({"cell": torch.eye(3), "periodic": [0, 1]}, "True or False"),
+        ({"cell": torch.zeros(3, 3), "periodic": True}, "row of cell that is zero"),
         ({"periodic": [True] * 3}, "without cell"),
         ({"cell": torch.eye(3), "edges": EDGE}, "either cell="),
         ({"offsets": torch.ones(1, 3)}, "either cell="),
