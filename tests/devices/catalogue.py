@@ -74,6 +74,7 @@ MATRIX, SWAP = (
     torch.eye(3)[[1, 0, 2]],
 )
 CELL, MESH = 2 * torch.eye(3) + randn(2, 3, 3) / 5, body(0, 60)
+CHANNEL = {"boundary": ("periodic", "wall"), "ndim": 2}
 CALL = {"features": X[:, :1], "conditions": CONDITIONS, **CLOUD}
 BARE = {name: value for name, value in CALL.items() if name != "normals"}
 
@@ -178,6 +179,13 @@ ON_GRIDS = {
         kind.__name__: layer(partial(kind, "1o"), FIELD[..., 1:])
         for kind in (spectral.Curl, spectral.Divergence, spectral.Gradient, spectral.Laplacian)
     },
+    "Gradient, walls": layer(partial(spectral.Gradient, "0e", **CHANNEL), PLANE[..., :1]),
+    "SteerableSpectralConv, walls": layer(
+        partial(spectral.SteerableSpectralConv, IRREPS, IRREPS, 3, **CHANNEL), PLANE
+    ),
+    "SteerableGridConv, walls": layer(
+        partial(spectral.SteerableGridConv, IRREPS, "0o", 4, stride=2, **CHANNEL), PLANE
+    ),
     "InverseLaplacian": layer(spectral.InverseLaplacian, FIELD[..., :1]),
     "LerayProjection": layer(spectral.LerayProjection, FIELD[..., 1:]),
     "IsotropicSpectralConv": layer(

@@ -225,8 +225,12 @@ def test_both_families_divide_a_mean_by_the_same_mass():
     assert_same(
         mean(pos, x, weights=weights).flatten() * mass, total(pos, x, weights=weights).flatten()
     )
-    kernel = lambda radii, distances: mean.kernel(distances[:, None] * torch.eye(3)[0])[:, 0]  # noqa: E731
-    plain = PointsToGrid("0e", lattice, 1.0, kernel=kernel, tabulate=False)
+
+    class SameKernel(torch.nn.Module):
+        def forward(self, radii, distances):
+            return mean.kernel(distances[:, None] * torch.eye(3)[0])[:, 0]
+
+    plain = PointsToGrid("0e", lattice, 1.0, kernel=SameKernel(), tabulate=False)
     inside = (torch.cdist(lattice.positions(torch.float64), pos) <= 1).double() @ weights
     assert_same(
         plain(pos, x, weights=weights).flatten() * inside, total(pos, x, weights=weights).flatten()
