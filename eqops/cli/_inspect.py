@@ -46,7 +46,7 @@ def inspect(
     from ..data.formats._choice import Choice
     from ..data.formats._files import read_chosen
 
-    problems, shown = [], None
+    problems, shown, patch_to_suggest = [], None, patch or []
     for path in data.find_files(files):
         try:
             sample = read_chosen(path, choice := Choice(patch, time))
@@ -55,9 +55,12 @@ def inspect(
             continue
         lines = [*_geometry(sample), *_choices(choice.contents), *_arrays(sample)]
         typer.echo("\n".join([str(path), *lines, *_orders(sample), ""]))
-        shown = shown or sample
+        if shown is None:
+            shown = sample
+            if not patch and sample.loads and "wall" in choice.contents.parts:  # OpenFOAM's group
+                patch_to_suggest = ["wall"]
     if shown is not None:
-        chosen = [word for name in patch or () for word in ("--patch", name)]
+        chosen = [word for name in patch_to_suggest for word in ("--patch", name)]
         chosen += [] if time is None else ["--time", f"{time:.10g}"]
         typer.echo(_suggestion(shown, [*map(str, files), *chosen]))
     if problems:
@@ -162,7 +165,8 @@ def _suggestion(sample: "Sample", arguments: list[str]) -> str:
     # The first array of each width: usually a pressure, then a velocity or a shear.
     firsts = {_width(arrays[name]): name for name in reversed(results)}
     loads = [name.lstrip("-") for name in sample.loads.values()]
-    firsts |= {_width(arrays[name]): name for name in loads if name in results}
+    if "--patch" in arguments:
+        firsts |= {_width(arrays[name]): name for name in loads}
     words = ["eqops", "train", *arguments]
     for width, name in sorted(firsts.items())[:_SUGGESTED_TARGETS]:
         order = "" if width in _TYPES else f":{sample.types.get(name, 'ORDER')}"

@@ -2,14 +2,14 @@
 
 from ._sample import Cells, Sample
 from .datasets._datasets import AHMED_CONDITIONS, load_dataset
-from .formats._case_tables import CaseTable, read_cases
 from .formats._choice import Contents
 from .formats._errors import ReadError
 from .formats._files import add_arrays, contents, read, write, written_by_eqops
 from .formats._finding import case_name, find_files, natural_order
 from .formats._loaders import SUFFIXES
 from .formats._replacing import clear_remnants, replacing
-from .formats._tables import read_table
+from .formats.tables._cases import CaseTable, read_cases
+from .formats.tables._text import read_table
 from .mesh._diagnostics import open_edges, roughness
 from .mesh._fluid import fluid_side
 from .mesh._forces import drag_coefficient, force, frontal_area, lift_coefficient, moment

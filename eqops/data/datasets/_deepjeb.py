@@ -14,7 +14,7 @@ from .._sample import Sample, as_tensor
 from ..formats._components import join_components
 from ..formats._errors import Refusal, parsing, reading
 from ..formats._files import read
-from ..formats._tables import numeric_columns, read_table
+from ..formats.tables._text import numeric_columns, read_table
 from ..mesh._diagnostics import check_alignment
 
 # The loads in the solver's decks, in kN or, for the torque, in kN m. The files do not hold them.

@@ -7,7 +7,6 @@ from pathlib import Path
 from torch import Tensor
 
 from .._sample import Sample, as_array, check_field
-from . import _vtk
 from ._choice import Choice, Contents
 from ._errors import reading
 from ._finding import case_name, companions
@@ -15,7 +14,8 @@ from ._loaders import load
 from ._meshes import mesh_to_sample, sample_to_mesh
 from ._npz import write_npz
 from ._replacing import replacing
-from ._vtk_files import MARK, save, suffix_of
+from .vtk._data_sets import DataSet, set_arrays
+from .vtk._files import MARK, save, suffix_of
 
 Patch = str | Iterable[str] | None
 
@@ -26,7 +26,7 @@ def read_chosen(path: Path, choice: Choice) -> Sample:
         return loaded if isinstance(loaded, Sample) else mesh_to_sample(loaded, case_name(path))
 
 
-def _load(path: Path, choice: Choice) -> _vtk.DataSet | Sample:
+def _load(path: Path, choice: Choice) -> DataSet | Sample:
     with reading(path, folder=path.is_dir()):
         return load(path, choice)
 
@@ -66,19 +66,17 @@ def contents(path: str | os.PathLike[str]) -> Contents:
     return choice.contents
 
 
-def _attach(
-    mesh: _vtk.DataSet, fields: Mapping[str, Tensor], cell_fields: Mapping[str, Tensor]
-) -> None:
+def _attach(mesh: DataSet, fields: Mapping[str, Tensor], cell_fields: Mapping[str, Tensor]) -> None:
     for data, arrays, count, of in [
         (mesh.GetPointData(), fields, mesh.GetNumberOfPoints(), "points"),
         (mesh.GetCellData(), cell_fields, mesh.GetNumberOfCells(), "cells"),
     ]:
         for name, values in arrays.items():
             check_field(values, f"The array {name!r}", count, of)
-        _vtk.set_arrays(data, {name: as_array(values) for name, values in arrays.items()})
+        set_arrays(data, {name: as_array(values) for name, values in arrays.items()})
 
 
-def _as_mesh(sample: Sample, poly: bool | None = None) -> _vtk.DataSet:
+def _as_mesh(sample: Sample, poly: bool | None = None) -> DataSet:
     mesh = sample_to_mesh(sample, poly)
     _attach(mesh, sample.fields, sample.cell_fields)
     return mesh

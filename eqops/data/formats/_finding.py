@@ -7,15 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ._comsol import comsol_header
 from ._errors import ReadError, parsing, reading
 from ._loaders import SUFFIXES, TABLES, mesh_loader, suffix
-from ._nastran import nastran_includes
-from ._openfoam import is_case
-from ._vtk_indexes import INDEXES, entries
-from ._vtk_readers import exodus_pieces
 from .abaqus._cases import deck_beside
 from .abaqus._keywords import deck_includes
+from .fea._nastran import nastran_includes
+from .openfoam._case import is_case
+from .tables._comsol import comsol_header
+from .vtk._indexes import INDEXES, entries
+from .vtk._readers import exodus_pieces
 
 
 def natural_order(path: str | os.PathLike[str]) -> list[Any]:

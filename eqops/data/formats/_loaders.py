@@ -7,20 +7,20 @@ from pathlib import Path
 
 from .._sample import Sample
 from ._choice import Choice
-from ._comsol import comsol_header, load_sectionwise
 from ._errors import Refusal, parsing
-from ._nastran import load_nastran
 from ._npz import read_npz
-from ._openfoam import is_case, load_openfoam
 from ._ply import load_ply
-from ._point_tables import read_points
 from ._surface_formats import load_obj, load_stl
-from ._vtk import DataSet
-from ._vtk_files import load_legacy, load_xml
-from ._vtk_indexes import INDEXES, Load, load_index
-from ._vtk_readers import exodus_pieces, load_with_vtk
 from .abaqus._cases import load_deck, load_frd
+from .fea._nastran import load_nastran
 from .gmsh._mesh import load_gmsh
+from .openfoam._case import is_case, load_openfoam
+from .tables._comsol import comsol_header, load_sectionwise
+from .tables._points import read_points
+from .vtk._data_sets import DataSet
+from .vtk._files import load_legacy, load_xml
+from .vtk._indexes import INDEXES, Load, load_index
+from .vtk._readers import exodus_pieces, load_with_vtk
 
 TABLES = (".csv", ".tsv", ".txt", ".dat")
 

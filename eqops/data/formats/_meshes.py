@@ -12,7 +12,7 @@ from ..mesh._geometry import Block, Face, Layout, Mesh
 from ._components import order_of
 from ._notes import notes_of
 from ._numbers import groups
-from ._vtk import (
+from .vtk._data_sets import (
     GHOSTS,
     DataSet,
     annotate,
@@ -160,7 +160,7 @@ def mesh_to_sample(mesh: DataSet, name: str) -> Sample:
     if not mesh.GetNumberOfPoints():
         raise ValueError("It holds no points, so it is empty or cut short. Export it again.")
     pos = as_points(to_numpy(mesh.GetPoints().GetData()))
-    rest = _values(mesh) | {"name": name}
+    rest: dict[str, Any] = _values(mesh) | {"name": name}
     wound = bool(rest.pop("wound", False))
     if not mesh.GetNumberOfCells():
         return Sample(pos, **rest)
@@ -173,8 +173,8 @@ def mesh_to_sample(mesh: DataSet, name: str) -> Sample:
         polyhedra = _polyhedron_faces(mesh, layout)
         return from_mesh(pos, Mesh(layout, blocks[dimension], dimension, polyhedra, wound), **rest)
     numbers, offsets, types = map(as_tensor, layout)
-    cells = Cells(numbers, offsets, types.byte(), pos.new_zeros(len(types)), 0)
-    return Sample(pos, cells=cells, **rest)
+    bare = Cells(numbers, offsets, types.byte(), pos.new_zeros(len(types)), 0)
+    return Sample(pos, cells=bare, **rest)
 
 
 def sample_to_mesh(sample: Sample, poly: bool | None = None) -> DataSet:

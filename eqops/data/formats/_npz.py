@@ -81,7 +81,8 @@ def _cells(stored: dict[str, ndarray], points: int) -> Cells:
     ):
         raise Refusal("Its list of cells is damaged. Write it again.")
     parts: dict[str, Any] = {key: as_tensor(values) for key, values in stored.items()}
-    return Cells(**parts | {"types": parts["types"].byte(), "dimension": int(parts["dimension"])})
+    parts.update(types=parts["types"].byte(), dimension=int(parts["dimension"]))
+    return Cells(**parts)
 
 
 def read_npz(path: Path) -> Sample:
@@ -92,9 +93,11 @@ def read_npz(path: Path) -> Sample:
         raise Refusal(
             f"It has no array 'pos' of (N, 3) coordinates. The arrays present are: {list(arrays)}."
         )
-    pos = arrays.pop(key)
+    pos: Any = arrays.pop(key)
     parts: dict[str, Any] = {key: arrays.pop(key) for key in _GEOMETRY if key in arrays}
-    meshes = {key: arrays.pop(key) for key in ("tetrahedra", "triangles") if key in arrays}
+    meshes: dict[str, ndarray] = {
+        key: arrays.pop(key) for key in ("tetrahedra", "triangles") if key in arrays
+    }
     notes = parse_notes(str(arrays.pop(KEY, "{}")))
     groups: dict[str, Any] = {group: {} for group in (*_GROUPS, "cells")}
     for key, values in arrays.items():

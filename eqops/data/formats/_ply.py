@@ -16,7 +16,7 @@ from ..mesh._geometry import POLYGON, Layout
 from ._errors import Refusal
 from ._limits import check_size
 from ._numbers import numbers
-from ._vtk import DataSet, build, set_arrays
+from .vtk._data_sets import DataSet, build, set_arrays
 
 _TYPES = {"char": "i1", "uchar": "u1", "int": "i4", "uint": "u4", "float": "f4"}
 _VECTORS = {"Normals": ("nx", "ny", "nz"), "RGB": ("red", "green", "blue")}

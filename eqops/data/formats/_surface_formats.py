@@ -11,8 +11,8 @@ from ._choice import Choice
 from ._errors import Refusal
 from ._limits import check_size
 from ._numbers import groups, numbers
-from ._vtk import DataSet, build, chosen_cells, set_arrays, vtk
-from ._vtk_files import run_reader
+from .vtk._data_sets import DataSet, build, chosen_cells, set_arrays, vtk
+from .vtk._files import run_reader
 
 
 def _named_runs(names: list[bytes], counts: list[int]) -> dict[str, ndarray]:

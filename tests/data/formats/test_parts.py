@@ -176,6 +176,28 @@ def test_openfoam_cases(tmp_path, monkeypatch):
     assert (copy.fluid, copy.loads, copy.conditions) == ("inside", walls.loads, {})
 
 
+@pytest.mark.parametrize(
+    ("inlet", "speed"),
+    [
+        ("fixedValue; value $internalField", 5),
+        ("freestreamVelocity; freestreamValue uniform (0 6 8); value uniform (1 1 1)", 10),
+        ("fixedValue; value nonuniform List<vector> 4((0 3 4)(0 3 4)(0 3 4)(0 0 1))", None),
+        ("zeroGradient", None),
+    ],
+)
+def test_a_case_states_its_free_stream(tmp_path, inlet, speed):
+    write_foam(tmp_path, 0)
+    (tmp_path / "0/initial").write_text("wind (0 3 4); // wind (1 0 0);")
+    (tmp_path / "0/U").write_text(
+        'FoamFile{version 2.0;format ascii;class volVectorField;object U;}\n#include "initial"\n'
+        "dimensions [0 1 -1 0 0 0 0]; internalField uniform $wind; boundaryField"
+        f"{{walls{{type fixedValue; value uniform (9 0 0);}} sides{{type {inlet};}}}}"
+    )
+    walls = data.read(tmp_path, patch="walls")
+    assert walls.conditions.get("speed") == speed
+    assert [x.tolist() for x in walls.directions.values()] == [[0, 0.6, 0.8]] * bool(speed)
+
+
 def test_the_latest_time_may_be_decomposed(tmp_path):
     write_foam(tmp_path, 0)
     (tmp_path / "system").mkdir()
@@ -196,5 +218,6 @@ def test_real_forces_agree_with_openfoam(real_data):
     for row in rows:
         wall = data.read(real_data / "solvers/openfoam" / row["case"], patch="body")
         scales = {name: float(row[name]) for name in ("speed", "area")}
+        assert wall.conditions["speed"] == scales["speed"]
         drag = data.drag_coefficient(wall, flow=(1, 0, 0), **scales)
         assert_allclose(drag, float(row["Cd"]), rtol=0.015)

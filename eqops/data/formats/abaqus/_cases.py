@@ -7,10 +7,10 @@ import numpy as np
 
 from ...mesh._geometry import Layout
 from .._choice import Choice
-from .._elements import as_structure
 from .._errors import Refusal, parsing, reading
 from .._numbers import Labels
-from .._vtk import DataSet, annotate, build, chosen_cells, get_notes, set_arrays
+from ..fea._elements import as_structure
+from ..vtk._data_sets import DataSet, annotate, build, chosen_cells, get_notes, set_arrays
 from ._deck import CELLS, NODES, Deck
 from ._frd import Frd, Increment
 from ._loads import step_times, supports_and_loads
@@ -45,7 +45,7 @@ def _mesh(deck: Deck, path: Path, steps: int, at_end: bool = True) -> DataSet:
     markers = {f"{name} (set)" if name in arrays else name: x for name, x in deck.markers().items()}
     set_arrays(mesh.GetPointData(), markers | arrays)
     if resultant is not None:
-        size = np.linalg.norm(resultant, keepdims=True)
+        size = np.array([np.linalg.norm(resultant)])
         set_arrays(mesh.GetFieldData(), {"load": (resultant / size)[None], "load_size": size})
     return annotate(mesh, types={"fixed_axes": "vtk"} if "fixed_axes" in arrays else {})
 

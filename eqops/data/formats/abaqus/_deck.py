@@ -14,11 +14,11 @@ import numpy as np
 from numpy import ndarray
 
 from ...mesh._geometry import Layout
-from .._elements import with_midside_nodes
 from .._errors import Refusal
-from .._frames import cartesian, frame_through, unit
 from .._limits import check_memory, check_size
 from .._numbers import Labels, Lines
+from ..fea._elements import with_midside_nodes
+from ..fea._frames import cartesian, frame_through, unit
 from ._keywords import Keyword, keywords
 
 # For each family of elements: its dimension, and the corners for each number of nodes.

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._errors import Refusal
-from .._includes import expanded
 from .._numbers import Lines
+from ..fea._includes import expanded
 
 _WITH_INPUT = re.compile(
     r"\n[ \t]*\* *(INCLUDE|NODE|ELEMENT)[ \t]*,(?:[^\n,]*,){0,9}?"

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from .._elements import EDGES
 from .._errors import Refusal
-from .._frames import frame_through
 from .._numbers import groups
+from ..fea._elements import EDGES
+from ..fea._frames import frame_through
 from ._deck import CELLS, NODES, Deck, Scope
 from ._keywords import Keyword, real
 
@@ -222,7 +222,9 @@ class _Loading:
                 leaders = self.deck.nodes_of(find(scope, CELLS, keyword.need(CELLS).upper()))
             else:
                 leaders = (
-                    find(scope, NODES, keyword.get("REFNODE")) if keyword.get("REFNODE") else []
+                    find(scope, NODES, keyword.get("REFNODE"))
+                    if keyword.get("REFNODE")
+                    else nodes[:0]
                 )
             rotation = keyword.get("ROTNODE")
             if len(leaders) == 1:

@@ -10,7 +10,7 @@ from .._choice import Choice
 from .._errors import Refusal
 from .._limits import check_size
 from .._numbers import Labels, groups
-from .._vtk import DataSet, annotate, build, chosen_cells, set_arrays
+from ..vtk._data_sets import DataSet, annotate, build, chosen_cells, set_arrays
 from ._sections import TYPES, Elements, File, Result, parse
 
 

@@ -14,9 +14,9 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 
-from ._errors import Refusal
-from ._limits import check_fits, check_size
-from ._vtk import DataSet, annotate, complaints, get_arrays, text_of, unstructured, vtk
+from .._errors import Refusal
+from .._limits import check_fits, check_size
+from ._data_sets import DataSet, annotate, complaints, get_arrays, text_of, unstructured, vtk
 
 MARK = b"<!-- A copy of a mesh, with arrays added by eqops. -->"
 _END_MARK = "eqops_end_of_file"
@@ -31,6 +31,7 @@ _CELL_KINDS = (b"Cells", b"Verts", b"Lines", b"Strips", b"Polys")
 _BEST_COMPRESSION = 7000  # LZMA's, on zeros
 _LEGACY_HEADER = re.compile(rb"\n *([A-Za-z_%][!-~]{0,255})[ \t]+([ -~]{1,300})")
 _FOAM_TO_VTK = re.compile(rb"<!-- (patch|case)='[^>]*time='")
+_LEGACY_BYTES = {b"float": 4, b"int": 4, b"vtktypeint32": 4, b"double": 8, b"vtktypeint64": 8}
 _ESCAPES = {'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
 
 
@@ -118,10 +119,11 @@ def load_xml(path: Path) -> DataSet:
     return from_openfoam(mesh, patch=exported[1] == b"patch") if exported else mesh
 
 
-def _check_legacy(content: mmap.mmap) -> None:
-    rows, after_title = 1, content.find(b"\n", content.find(b"\n") + 1)
-    for key, rest in _LEGACY_HEADER.findall(content, max(after_title, 0)):
-        key, words = key.upper(), rest.split()
+def _check_legacy(content: mmap.mmap, binary: bool) -> None:
+    rows, place = 1, max(content.find(b"\n", content.find(b"\n") + 1), 0)  # after the title
+    listed: list[int] = []
+    while header := _LEGACY_HEADER.search(content, place):
+        key, words, values = header[1].upper(), header[2].split(), 0
         named = key in (b"SCALARS", b"COLOR_SCALARS", b"TEXTURE_COORDINATES")
         numbers = [int(word) for word in words[named:] if word.isdigit()]
         if key == b"DIMENSIONS":
@@ -129,12 +131,18 @@ def _check_legacy(content: mmap.mmap) -> None:
         elif key in (b"POINT_DATA", b"CELL_DATA") and numbers:
             rows = numbers[0]
         elif named or key in (b"VECTORS", b"NORMALS", b"TENSORS"):
-            check_fits(rows * math.prod(numbers if named else []), len(content), 8)
+            values = rows * math.prod(numbers if named else [])
         elif len(words) == 3 and len(numbers) == 2 and words[2][:1].isalpha():  # a field's array
-            check_fits(max(*numbers, math.prod(numbers)), len(content), 8)
+            values = max(*numbers, math.prod(numbers))
+        elif key in (b"OFFSETS", b"CONNECTIVITY") and len(listed) == 2:
+            values = listed[key == b"CONNECTIVITY"]
         elif numbers and key not in (b"ORIGIN", b"SPACING", b"ASPECT_RATIO", b"DATA"):
             check_size(numbers[0] if key == b"POINTS" else 0)
             check_fits(max(numbers) if key != b"FIELD" else numbers[-1], len(content))
+            listed, values = numbers, 3 * numbers[0] * (key == b"POINTS")
+        check_fits(values, len(content), 8)
+        least = max((_LEGACY_BYTES.get(word, 0) for word in words[-2:]), default=0)
+        place = header.end() + values * least * binary  # which saves searching most of the file
 
 
 def load_legacy(path: Path) -> DataSet:
@@ -142,8 +150,9 @@ def load_legacy(path: Path) -> DataSet:
     for kind in ("Scalars", "Vectors", "Normals", "Tensors", "ColorScalars", "TCoords", "Fields"):
         getattr(reader, f"ReadAll{kind}On")()  # or only the first array of each kind is read
     with _mapped(path) as content:
-        _check_legacy(content)
-        if re.search(rb"^\s*ASCII\s*$", content[:1024], re.M | re.I):
+        binary = not re.search(rb"^\s*ASCII\s*$", content[:1024], re.M | re.I)
+        _check_legacy(content, binary)
+        if not binary:
             # If text ends early, VTK leaves stale memory in the array. It does object to a word.
             text = np.frombuffer(content[:] + f"\n\n{_END_MARK}\n".encode(), np.int8)
             array = vtk("util.numpy_support").numpy_to_vtk(

@@ -14,11 +14,11 @@ from numpy import ndarray
 
 from eqops._extras import require
 
-from ..mesh._geometry import Layout
-from ._choice import Choice
-from ._errors import Refusal
-from ._limits import check_size
-from ._notes import KEY, parse_notes
+from ...mesh._geometry import Layout
+from .._choice import Choice
+from .._errors import Refusal
+from .._limits import check_size
+from .._notes import KEY, parse_notes
 
 DataSet = Any
 GHOSTS = "vtkGhostType"

@@ -1,23 +1,33 @@
 """OpenFOAM case folders, through VTK's reader."""
 
-import gzip
+import logging
 import re
-from contextlib import suppress
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ._choice import Choice
-from ._errors import Refusal
-from ._isolation import isolated
-from ._parts import leaves
-from ._vtk import DataSet, annotate, complaints, get_arrays, join, to_numpy, vtk
-from ._vtk_files import check_read, from_openfoam
+from .._choice import Choice
+from .._errors import Refusal
+from ..vtk._data_sets import (
+    DataSet,
+    annotate,
+    complaints,
+    get_arrays,
+    join,
+    set_arrays,
+    to_numpy,
+    vtk,
+)
+from ..vtk._files import check_read, from_openfoam
+from ..vtk._isolation import isolated
+from ..vtk._parts import leaves
+from ._fields import field_file, free_stream, patches, slips, uniform_values, unit_of, with_macros
 
-_BASE_UNITS = ("kg", "m", "s", "K", "mol", "A", "cd")
+_log = logging.getLogger("eqops")
 _VOLUME = "internalMesh"
-_UNIFORM_TENSOR = re.compile(rb"uniform\s*\(((?:\s*+[-+.\de]++){6})\s*\)")
 _NOT_RESULTS = {"VTK", "postProcessing", "triSurface", "geometry", "dynamicCode"}
 
 
@@ -42,38 +52,18 @@ def _time_folders(case: Path) -> dict[float, Path]:
     return dict(sorted(folders.items()))
 
 
-def _field_file(folder: Path, name: str, size: int = -1) -> bytes:
-    for path, opener in [(folder / name, open), (folder / f"{name}.gz", gzip.open)]:
-        with suppress(OSError), opener(path, "rb") as file:  # type: ignore[operator]
-            return file.read(size)
-    return b""
-
-
-def _unit(head: bytes) -> str:
-    stated = re.search(rb"\bdimensions\s*\[([^\]]*)\]", head)
-    words = stated[1].decode("latin-1").split() if stated else []
-    if not words or not all(re.fullmatch(r"-?[\d.]+", word) for word in words):
-        return " ".join(words)
-    powers = zip(_BASE_UNITS, map(float, words), strict=False)
-    return " ".join(unit if n == 1 else f"{unit}^{n:g}" for unit, n in powers if n) or "1"
-
-
-def _correct(piece: DataSet, name: str, folders: list[Path]) -> None:
+def _correct(piece: DataSet, name: str, folders: list[Path], boundaries: Callable) -> None:
     """VTK leaves uniform tensors in OpenFOAM's order, and lets vectors pass through slip walls."""
-    slip = (
-        rb"[\s{}]%b\s*\{[^{}]*\btype\s+(slip|symmetry|symmetryPlane)\s*;" % re.escape(name).encode()
-    )
     for key, values in get_arrays(piece.GetCellData()).items():
         if values.shape[1:] == (6,):
-            texts = (_field_file(folder, key) for folder in folders)
-            stated = {row for text in texts for row in re.findall(_UNIFORM_TENSOR, text)}
-            rows = [(values == np.array(row.split(), values.dtype)).all(1) for row in stated]
-            uniform = np.any([np.zeros(len(values), bool), *rows], 0)
+            uniform = np.zeros(len(values), bool)
+            for row in (
+                r for folder in folders for r in uniform_values(field_file(folder, key), 6)
+            ):
+                uniform |= (values == row.astype(values.dtype)).all(1)
             values[uniform] = values[uniform][:, [0, 3, 5, 1, 4, 2]]
         on_patch = values.shape[1:] == (3,) and piece.IsA("vtkPolyData")
-        if on_patch and re.search(
-            slip, _field_file(folders[0], key).rpartition(b"boundaryField")[2]
-        ):
+        if on_patch and slips(boundaries(key).get(name, b"")):
             normals = vtk("vtkFiltersCore").vtkPolyDataNormals()
             normals.SetInputData(piece)
             normals.ComputeCellNormalsOn()
@@ -92,7 +82,7 @@ def _selected(reader: Any, choice: Choice) -> list[str]:
     return choice.parts(offered) or [name for name in names if name.endswith(_VOLUME)]
 
 
-def _read(case: Path, time: float, folder: Path, choice: Choice) -> DataSet:
+def _read(case: Path, time: float, folder: Path, left_out: list[str], choice: Choice) -> DataSet:
     decomposed = folder.parent != case
     reader = vtk("vtkIOParallel").vtkPOpenFOAMReader()
     reader.SetFileName(str(case / "case.foam"))  # which need not exist
@@ -108,20 +98,29 @@ def _read(case: Path, time: float, folder: Path, choice: Choice) -> DataSet:
         reader.DisableAllPatchArrays()
         for name in selected:
             reader.SetPatchArrayStatus(name, 1)
+        for name in left_out:
+            reader.SetCellArrayStatus(name, 0)
         reader.DisableAllLagrangianArrays()
         reader.UpdateTimeStep(time)
     check_read(found, "VTK's OpenFOAM reader cannot read it")
     region = selected[0].split("/")[1] if selected and selected[0][0] == "/" else ""
     roots = sorted(case.glob("processor[0-9]*")) if decomposed else [case]
     folders, pieces = [root / folder.name / region for root in roots], []
+    boundaries = cache(partial(patches, folders[0]))
     for part in leaves(reader.GetOutput()):
         pieces.append(part.load())
-        _correct(pieces[-1], part.names[-1], folders)
+        _correct(pieces[-1], part.names[-1], folders, boundaries)
     volumes = [piece for piece in pieces if not piece.IsA("vtkPolyData")]
     mesh = join(volumes or pieces, merge_points=decomposed or (not volumes and len(pieces) > 1))
     mesh.GetFieldData().Initialize()
     arrays = get_arrays(mesh.GetCellData()) | get_arrays(mesh.GetPointData())
-    units = {name: _unit(_field_file(folders[0], name, 2**14)) for name in arrays}
+    units = {name: unit_of(folders[0], name) for name in arrays}
+    sources = [folders, [case / "0" / region], [case / "0.orig" / region]]
+    source = next((places for places in sources if field_file(places[0], "U", 1)), [])
+    if (stream := free_stream(source, roots[0] / "constant" / region / "polyMesh")) is not None:
+        speed = np.array([np.linalg.norm(stream)])
+        set_arrays(mesh.GetFieldData(), {"flow": (stream / speed)[None], "speed": speed})
+        units["speed"] = "m/s"
     return from_openfoam(annotate(mesh, units=units | {"pos": "m"}), patch=not volumes)
 
 
@@ -137,4 +136,6 @@ def load_openfoam(path: Path, choice: Choice) -> DataSet:
     places = [root / name for root in roots for name in {"constant", folders[time].name}]
     files = (f for place in places for f in place.rglob("*") if f.parent.name not in _NOT_RESULTS)
     vtk("vtkIOParallel")  # imported once here, and not in every child
-    return isolated(lambda: _read(case, time, folders[time], choice), choice, files)
+    if left_out := with_macros(folders[time]) if time == 0 else []:
+        _log.info(f"The initial {', '.join(left_out)} of {case.name} use macros, and are not read.")
+    return isolated(partial(_read, case, time, folders[time], left_out, choice), choice, files)

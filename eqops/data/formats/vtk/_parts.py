@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ._choice import Choice
-from ._vtk import DataSet, get_notes, join, text_of, vtk
+from .._choice import Choice
+from ._data_sets import DataSet, get_notes, join, text_of, vtk
 
 
 class Part(NamedTuple):

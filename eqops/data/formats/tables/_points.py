@@ -5,12 +5,12 @@ from pathlib import Path
 
 from numpy import ndarray
 
-from .._sample import Sample, as_tensor
-from ._choice import Choice
-from ._components import Joined, join_components
+from ..._sample import Sample, as_tensor
+from .._choice import Choice
+from .._components import Joined, join_components
+from .._errors import Refusal
 from ._comsol import at_time, comsol_header
-from ._errors import Refusal
-from ._tables import numeric_columns, read_table
+from ._text import numeric_columns, read_table
 
 _COORDINATES = ["points", "point", "", "coordinate", "coordinates", "coord", "coords", "position"]
 _COORDINATES += ["pos", "location", "initial", "centroid", "node", "coor"]

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from numpy import ndarray
 
-from ..mesh._geometry import Layout
-from ._choice import Choice
-from ._components import join_components
-from ._errors import Refusal
-from ._numbers import table_of
-from ._tables import read_text
-from ._vtk import DataSet, annotate, build, set_arrays
+from ...mesh._geometry import Layout
+from .._choice import Choice
+from .._components import join_components
+from .._errors import Refusal
+from .._numbers import table_of
+from ..vtk._data_sets import DataSet, annotate, build, set_arrays
+from ._text import read_text
 
 _AT_TIME = re.compile(r"(.*) @ t=([-+.\dEe]+)(?: s)?")
 # VTK's type, and its nodes in COMSOL's order, which runs along the axes and not round a face.

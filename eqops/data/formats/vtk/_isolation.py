@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ._choice import Choice, Contents
-from ._errors import Refusal
-from ._limits import mapped, memory
-from ._vtk import DataSet, vtk
-from ._vtk_files import check_read, load_raw, save_raw
+from .._choice import Choice, Contents
+from .._errors import Refusal
+from .._limits import mapped, memory
+from ._data_sets import DataSet, vtk
+from ._files import check_read, load_raw, save_raw
 
 _LEAST_SECONDS, _SLOWEST_BYTES_PER_SECOND = 20, 200_000
 _LEAST_BYTES, _MOST_GROWTH = 2**31, 200
@@ -44,9 +44,11 @@ def _child(load: Callable[[], DataSet], choice: Choice, size: int, folder: Path)
         log.LogToFile(str(folder / "log"), log.TRUNCATE, log.VERBOSITY_ERROR)
         report: dict[str, Any] = {}
         try:
-            mesh = load()
-            errors = re.findall(r"ERR\| *(.*)", (folder / "log").read_text(errors="replace"))
-            check_read(errors, "It is cut short, or VTK cannot read it")
+            try:
+                mesh = load()
+            finally:
+                errors = re.findall(r"ERR\| *(.*)", (folder / "log").read_text(errors="replace"))
+                check_read(errors, "It is cut short, or VTK cannot read it")
             report["names"] = save_raw(mesh, folder / "mesh")
         except Refusal as refusal:
             report["refusal"] = str(refusal)

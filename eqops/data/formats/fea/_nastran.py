@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 from numpy import ndarray
 
-from ..mesh._geometry import Layout
-from ._choice import Choice
+from ...mesh._geometry import Layout
+from .._choice import Choice
+from .._errors import Refusal
+from .._numbers import Labels, groups, numbers
+from ..vtk._data_sets import DataSet, build, chosen_cells, set_arrays
 from ._elements import as_structure, with_midside_nodes
-from ._errors import Refusal
 from ._frames import cartesian, frame_through
 from ._includes import expanded
-from ._numbers import Labels, groups, numbers
-from ._vtk import DataSet, build, chosen_cells, set_arrays
 
 Cards = dict[str, list[list[str]]]
 
@@ -125,7 +125,7 @@ def _points(cards: Cards) -> tuple[Labels, ndarray]:
     labels = Labels(_columns(cards["GRID"], 0, 1, int)[:, 0], "node")
     systems = _columns(cards["GRID"], 1, 2, int, default)[:, 0]
     local = _columns(cards["GRID"], 2, 5, float)
-    definitions = {}
+    definitions: dict[int, tuple[str, list[str]]] = {}
     for name in _SYSTEMS:
         halves = [card[i:] for card in cards[name] for i in ((0, 4) if "1" in name else (0,))]
         definitions |= {int(card[0]): (name, card) for card in halves if "".join(card[:1]).strip()}

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eqops._extras import require
 
-from ._components import split_unit
-from ._errors import Refusal, parsing, reading
+from .._components import split_unit
+from .._errors import Refusal, parsing, reading
 
 if TYPE_CHECKING:
     from pandas import DataFrame

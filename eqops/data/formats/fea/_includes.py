@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ._errors import Refusal
+from .._errors import Refusal
 
 _DEEPEST, _MOST_REPEATS = 20, 100
 Statements = Callable[[str], Iterator[tuple[int, int, str]]]

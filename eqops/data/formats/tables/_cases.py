@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from .._sample import as_tensor
-from ._components import join_components, split_unit
-from ._errors import Refusal, reading
-from ._tables import numeric_columns, read_table
+from ..._sample import as_tensor
+from .._components import join_components, split_unit
+from .._errors import Refusal, reading
+from ._text import numeric_columns, read_table
 
 
 class CaseTable(dict[str, tuple[dict[str, float], dict[str, Tensor]]]):

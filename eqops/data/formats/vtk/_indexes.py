@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from ._choice import Choice
-from ._errors import Refusal, parsing, reading
+from .._choice import Choice
+from .._errors import Refusal, parsing, reading
+from ._data_sets import DataSet
 from ._parts import Part, assemble
-from ._vtk import DataSet
 
 INDEXES = (".vtm", ".vtpc", ".vtpd", ".pvtu", ".pvtp", ".pvts", ".pvtr", ".pvti", ".pvd", ".series")
 Load = Callable[[Path, Choice], DataSet]

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from ..mesh._geometry import POLYGON, Layout
-from ._errors import Refusal
+from ...mesh._geometry import POLYGON, Layout
+from .._errors import Refusal
 
 _MIXED, _POLYGONAL, _LINE = 0, 5, 3
 

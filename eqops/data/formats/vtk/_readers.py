@@ -7,13 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ._choice import Choice
-from ._components import join_components
-from ._errors import Refusal
-from ._fluent_faces import zone_faces
-from ._isolation import isolated
-from ._parts import Part, assemble, leaves
-from ._vtk import (
+from .._choice import Choice
+from .._components import join_components
+from .._errors import Refusal
+from ._data_sets import (
     DataSet,
     annotate,
     build,
@@ -25,7 +22,10 @@ from ._vtk import (
     to_numpy,
     vtk,
 )
-from ._vtk_files import check_read
+from ._files import check_read
+from ._fluent_faces import zone_faces
+from ._isolation import isolated
+from ._parts import Part, assemble, leaves
 
 Read = Callable[[Path, Choice], list[Part]]
 _FLUENT_CELLS = ("fluid", "solid")

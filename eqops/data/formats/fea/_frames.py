@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from ._errors import Refusal
+from .._errors import Refusal
 
 
 def unit(vectors: ndarray) -> ndarray:

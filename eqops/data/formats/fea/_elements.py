@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy import ndarray
 
-from ._numbers import groups
-from ._vtk import DataSet, annotate
+from .._numbers import groups
+from ..vtk._data_sets import DataSet, annotate
 
 # VTK's type for each dimension and number of nodes.
 CELL_TYPES = {

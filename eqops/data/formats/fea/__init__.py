@@ -1,0 +1,1 @@
+"""What finite element formats share, and Nastran."""

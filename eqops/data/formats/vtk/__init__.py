@@ -1,0 +1,1 @@
+"""VTK's data sets and files, and the formats that VTK reads for us."""
