@@ -10,6 +10,7 @@ from e3nn.o3 import Irrep, Irreps
 from torch import Tensor, nn
 
 from .._compute.constant import Constant
+from .._compute.eager import may_round_products
 from ..nn import Geometric
 from ..spectral import GaussianBlur
 from ._cloud import PointCloud, check_cloud
@@ -188,7 +189,8 @@ class ShapeDescriptor(nn.Module):
         reach = self._farthest(reach, logarithms)[0]
         ends = torch.stack([-reach[0], reach[1]])
 
-        spread = spread.unflatten(0, posed.lattice.shape)
+        spread, dtype = spread.unflatten(0, posed.lattice.shape), spread.dtype
+        spread = spread.double() if may_round_products(spread) else spread
         widths = effective_widths(self.blur)
         density, usual = (x[0] for x in blurred_density(self.blur, spread[None, ..., :1]))
         fields = [density / usual]
@@ -197,13 +199,14 @@ class ShapeDescriptor(nn.Module):
             # the sources bounded whatever the weights measure.
             area = 1 / (math.sqrt(2 * math.pi) * widths[0] * usual.flatten()[0])
             normals, flows = (
-                (x.double() @ posed.axes.T).to(x.dtype)  # TF32 would round float32
-                for x in (area * spread[..., 1:], directions[self._given])
+                x @ posed.axes.T.to(x.dtype)
+                for x in (area * spread[..., 1:], directions[self._given].to(spread.dtype))
             )
             fields.append(self.deflection(normals, flows))
         measures = torch.cat([posed.pose.size, weight[None]]) / self.typical.value
-        scale = (self.sensitivity * measures.log()).asinh().to(spread.dtype)
-        return Survey(density, torch.cat(fields, -1).flatten(0, 2), axes, ends, scale)
+        scale = (self.sensitivity * measures.log()).asinh().to(dtype)
+        joined = torch.cat(fields, -1).flatten(0, 2)
+        return Survey(density.to(dtype), joined.to(dtype), axes, ends, scale)
 
     def _farthest(self, along: Tensor, logarithms: Tensor) -> tuple[Tensor, Tensor]:
         """The end along the last axis, and the logarithm of the mass that it stands for."""

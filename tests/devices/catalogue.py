@@ -88,10 +88,10 @@ def eqgino(**options):
     return models.EqGINO.build("0e", IRREPS, conditions=1, **sizes, **options)
 
 
-def steerable():
+def steerable(**options):
     sizes = {"resolution": 2, "width": 8, "depth": 1, "channels": 2}
     return models.SteerableGINO.build(
-        "0e", IRREPS, conditions=1, directions=1, normals=True, **sizes
+        "0e", IRREPS, conditions=1, directions=1, normals=True, **sizes, **options
     )
 
 
@@ -214,6 +214,26 @@ MODELS = {
     "EqGINO": layer(eqgino, **BARE, **QUERIES),
     "EqGINO, twice differentiable": layer(partial(eqgino, twice_differentiable=True), **BARE),
     "SteerableGINO": layer(steerable, **CALL, **QUERIES),
+    "SteerableGINO, smooth": layer(partial(steerable, smooth=True), **CALL, **QUERIES),
+    "SteerableGINO, flow prior": layer(
+        lambda: steerable(prior=graph.FlowPrior(resolution=2)), **CALL
+    ),
+    "SteerableGINO, elastic prior": layer(
+        lambda: models.SteerableGINO.build(
+            "2x0e",
+            IRREPS,
+            directions=1,
+            resolution=2,
+            width=8,
+            depth=1,
+            prior=graph.ElasticPrior("2x0e", fixed=0, loaded=1, cells=100),
+        ),
+        MESH.pos,
+        torch.stack([MESH.pos[:, 0] < -0.3, MESH.pos[:, 0] > 0.3], 1).float(),
+        directions=MATRIX[0],
+        weights=MESH.weights,
+        faces=MESH.faces,
+    ),
     "Posed": layer(lambda: models.Posed(eqgino()), **BARE),
     "FrameAveraged": layer(lambda: models.FrameAveraged(conv()), POS, X, **POINTS),
 }

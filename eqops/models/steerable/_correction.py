@@ -8,6 +8,7 @@ from e3nn.o3 import Irreps, wigner_3j
 from torch import Tensor, nn
 
 from ..._compute.constant import Constant
+from ..._compute.eager import may_round_products
 from ...nn import MLP, Geometric, irrep_columns
 from ...nn._copies import copy_of_column
 
@@ -69,7 +70,7 @@ class Correction(nn.Module):
         entries = [
             (gate, source, target)
             for gate, (c, o) in enumerate(pairs)
-            for source, target in zip((copy == c).nonzero(), (copy_out == o).nonzero(), strict=True)
+            for source, target in zip(_where(copy == c), _where(copy_out == o), strict=True)
         ]
         gates, sources, targets = torch.tensor(entries, dtype=torch.long).view(-1, 3).T
         indices = {
@@ -93,7 +94,7 @@ class Correction(nn.Module):
 
     def squares(self, guess: Tensor) -> Tensor:
         """The mean square of each channel's components."""
-        return guess.square() @ self.means.value.to(guess.dtype)
+        return _product(guess.square(), self.means.value)
 
     def scaled(self, guess: Tensor, batch: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
         """The prior's output, and each shape's ``sizes`` of it, over the typical ones."""
@@ -106,7 +107,9 @@ class Correction(nn.Module):
         squares = self.squares(guess) / amplitudes.square()
         unit = guess * ((1 + squares).rsqrt() / amplitudes)[:, self.copy]
         scalars, vectors = Geometric.split(unit[:, self.plain], self._scalars)
-        matrices = (unit[:, self.tensors] @ self.product.value.flatten(1)).unflatten(2, (3, 3))
+        matrices = _product(unit[:, self.tensors], self.product.value.flatten(1)).unflatten(
+            2, (3, 3)
+        )
         products = (matrices[..., None] * anchors[:, None, None, :, : self.anchors]).sum(3)
         sizes = amplitudes.log().asinh().expand_as(squares)
         scalars = torch.cat([scalars, (squares + 0.01).log() / 2, sizes], 1)
@@ -123,3 +126,13 @@ class Correction(nn.Module):
 
     def extra_repr(self) -> str:
         return f"scale={self.scale}, anchors={self.anchors}"
+
+
+def _where(mask: Tensor) -> list[int]:
+    return mask.nonzero()[:, 0].tolist()
+
+
+def _product(x: Tensor, matrix: Tensor) -> Tensor:
+    """``x @ matrix``, which TF32 does not round."""
+    dtype = torch.float64 if may_round_products(x) else x.dtype
+    return (x.to(dtype) @ matrix.to(dtype)).to(x.dtype)
