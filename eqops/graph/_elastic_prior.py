@@ -1,6 +1,7 @@
 """A rough solution of linear elasticity, for a model to correct."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from e3nn.o3 import Irreps, wigner_3j
@@ -135,8 +136,9 @@ class ElasticPrior(nn.Module):
             if faces is not None and cloud.shapes > 1:
                 numbers = (cloud.batch == shape).cumsum(0) - 1
                 own = numbers[faces[cloud.batch[faces[:, 0]] == shape]]
-            given = (x[rows].double() for x in (pos, cloud.features, cloud.weights, normals))
-            out[rows] = self._solved(*given, cloud.exact_directions[shape], own).to(out.dtype)
+            given: Any = [x[rows].double() for x in (pos, cloud.features, cloud.weights, normals)]
+            given += [cloud.exact_directions[shape], own]
+            out[rows] = self._solved(*given).to(out.dtype)
         return out
 
     def extra_repr(self) -> str:

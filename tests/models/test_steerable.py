@@ -1,5 +1,7 @@
 import copy
+import gc
 import pickle
+import weakref
 
 import pytest
 import torch
@@ -307,6 +309,18 @@ def test_the_shape_gradient_is_right_at_a_flat_end():
     (slope,) = torch.autograd.grad(total(pos.requires_grad_()), pos)
     expected = (total(pos + 1e-7 * step) - total(pos - 1e-7 * step)) / 2e-7
     assert_close((slope * step).sum(), expected, rtol=1e-4, atol=0)
+
+
+def test_a_call_frees_its_tensors_without_the_garbage_collector():
+    model, inputs = tiny(), case()
+    features = weakref.ref(inputs["features"])
+    gc.disable()
+    try:
+        model(**inputs)
+        del inputs
+        assert features() is None
+    finally:
+        gc.enable()
 
 
 def test_copies_and_autocast():

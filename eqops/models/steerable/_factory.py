@@ -26,7 +26,7 @@ _DEFAULTS = {
     "smooth": False,
 }
 # What an absent option means.
-_FORMAT_1 = {"vectors": 0, "near": 0, "normalize": False, "soft_ends": False}
+_FORMAT_1: dict[str, Any] = {"vectors": 0, "near": 0, "normalize": False, "soft_ends": False}
 _SOLID = {"fixed": "fixed", "loaded": "loaded", "cells": 10_000, "poisson": 0.3}
 _LOAD_NAMES = "nodal_force", "load", "force", "loaded"  # forces say more than a marker
 _CALIBRATION = 5  # shapes from which the prior's typical size is taken

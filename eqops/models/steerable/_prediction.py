@@ -34,6 +34,12 @@ class Prediction:
         self._smoothed: Tensor | None = None
 
     def run(self) -> Tensor:
+        try:
+            return self._outputs()
+        finally:  # the stages refer to this object, and such a cycle would keep every tensor alive
+            self.sweeps.stages.clear()
+
+    def _outputs(self) -> Tensor:
         model, add = self.model, self.sweeps.stages.append
         if model.smoothing is not None:
             self._smooth_inputs()
@@ -72,12 +78,12 @@ class Prediction:
     def _smooth_inputs(self) -> None:
         """Make the inputs at the points into smooth fields, which queries read as points do."""
         blur: Any = self.model.smoothing
-        points, total = self.geometry.points, 0
+        points = self.geometry.points
+        total: Any = 0
         for _, piece in self.sweeps.sources():
             values = [x[piece.rows] for x in (points.features, points.normals, points.guess)]
             values = [piece.sites.mass, *(x * piece.sites.mass for x in values)]
             total = total + piece.sites.stencil.spread(torch.cat(values, 1))
-        assert isinstance(total, Tensor)
         mass = total[:, :1].reshape(*self.geometry.lattices.box.shape[:4], 1)
         density = blurred_density(blur["density"], mass)[0]
         self._smoothed = blurred_mean(blur["inputs"], total[:, 1:], density.reciprocal())
