@@ -32,7 +32,6 @@ def condition_rows(conditions: Tensor | None, shapes: int, count: int, like: Ten
             f"conditions {given}, but the model takes {count} for each of {shapes} shapes. "
             f"Pass shape ({shapes}, {count})."
         )
-    check_finite(rows, "conditions")
     return rows.to(like.dtype)
 
 

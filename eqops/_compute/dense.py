@@ -16,7 +16,12 @@ _FUSED_LINEAR: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool = False) -> Tensor:
-    """``F.linear``, then perhaps a GELU; through oneDNN where that can be twice as fast."""
+    """``F.linear``, then perhaps a GELU; through oneDNN where that can be twice as fast.
+
+    It computes in the dtype of ``x``.
+    """
+    if weight.dtype != x.dtype and x.is_floating_point():
+        weight, bias = weight.to(x.dtype), None if bias is None else bias.to(x.dtype)
     if x.ndim > 2 and has_onednn(x) and x.is_contiguous():
         return linear(x.flatten(0, -2), weight, bias, gelu=gelu).unflatten(0, x.shape[:-1])
     if not _suits_onednn(x, weight):

@@ -217,11 +217,16 @@ def check_inputs(
                 "For several states on one mesh, use torch.func.vmap."
             )
         check_rows(features, count, "features")
-        check_finite(features, "features")
     expected = getattr(model, "conditions", None)
     if not isinstance(expected, int):
         expected = 0 if conditions is None else torch.as_tensor(conditions).numel() // shapes
-    return features.to(like.dtype), condition_rows(conditions, shapes, expected, like)
+    features, rows = features.to(like.dtype), condition_rows(conditions, shapes, expected, like)
+    if not torch.compiler.is_compiling() and (features.numel() or rows.numel()):
+        total = values_of(features).sum() + values_of(rows).sum()  # one wait for a GPU, not two
+        if not total.isfinite():
+            check_finite(features, "features")
+            check_finite(rows, "conditions")
+    return features, rows
 
 
 def _rows_at(rows: Tensor, index: Tensor) -> Tensor:

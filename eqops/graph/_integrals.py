@@ -31,6 +31,7 @@ from ._steps import without_derivative
 _KERNEL_ROWS = 2**14  # the most evaluations of a kernel whose hidden layers are kept at once
 _KEPT_VALUES = 2**26  # past this many, the backward pass recomputes each piece of the points
 _MOST_PAIRS_AT_ONCE = 2**23
+_MOST_CELLS = 10**6
 
 
 class _KernelIntegral(nn.Module):
@@ -52,8 +53,11 @@ class _KernelIntegral(nn.Module):
     ) -> None:
         super().__init__()
         check_quadrature(quadrature)
-        if not 0 < radius < math.inf:
-            raise ValueError(f"radius={radius} must be positive and finite.")
+        if not 0 < radius < _MOST_CELLS * lattice.spacing:
+            raise ValueError(
+                f"radius={radius} must be positive and finite, and under {_MOST_CELLS:,} cells of "
+                f"{lattice.spacing:g}. Give it in the units of the lattice."
+            )
         if not 0 <= softness < math.inf:
             raise ValueError(f"softness={softness} must be a length, or zero.")
         self.softness = softness

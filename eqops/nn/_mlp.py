@@ -52,10 +52,9 @@ class MLP(nn.Module):
             return self.forward(x.reshape(-1, x.shape[-1])).view(
                 *x.shape[:-1], self.layers[-1].out_features
             )
-        dtype = x.dtype if x.is_floating_point() else self.layers[0].weight.dtype
-        *hidden, last = ((layer.weight.to(dtype), layer.bias.to(dtype)) for layer in self.layers)
+        *hidden, last = ((layer.weight, layer.bias) for layer in self.layers)
         out = []
-        for rows in row_blocks(x.to(dtype), max(layer.out_features for layer in self.layers)):
+        for rows in row_blocks(x, max(layer.out_features for layer in self.layers)):
             for layer in hidden:
                 rows = linear(rows, *layer, gelu=True)
             out.append(linear(rows, *last))

@@ -58,11 +58,16 @@ class Sequential(nn.Module):
         self.irreps_in, current = layer_irreps(layers[0], None, "Layer 0")
         for i, layer in enumerate(layers[1:], 1):
             expected, produced = layer_irreps(layer, current, f"Layer {i}")
-            if expected.simplify() != current.simplify() or expected.dim != current.dim:
+            if expected.simplify() != current.simplify():
                 raise ValueError(
                     f"Layer {i - 1} ({type(layers[i - 1]).__name__}) produces {current} but layer "
                     f"{i} ({type(layer).__name__}) expects {expected}. Make them equal, or put a "
-                    "Linear between them. In a plane, give both ndim=2."
+                    "Linear between them."
+                )
+            if expected.dim != current.dim:
+                raise ValueError(
+                    f"Of layers {i - 1} and {i}, one reads {current} in a plane and the other in "
+                    "space. Give both the same ndim."
                 )
             current = produced
         self.irreps_out = current
@@ -90,9 +95,9 @@ class Sequential(nn.Module):
             for layer, step in zip(layers, self._steps, strict=True)
         )
 
-    def forward(self, *inputs: Any, **keywords: Any) -> Tensor:
+    def forward(self, x: Any = None, features: Any = None, **keywords: Any) -> Tensor:
         given = {name: value for name, value in keywords.items() if value is not None}
-        pos, x = self._inputs(inputs, given)
+        pos, x = self._inputs([value for value in (x, features) if value is not None], given)
         if isinstance(pos, SequentialGeometry):
             self._check_prepared(pos, given)
             routes = zip(pos.calls, self._route(None, given), strict=True)
@@ -135,9 +140,8 @@ class Sequential(nn.Module):
             return False  # queries have neither
         return last.maps == ("grid", "points") or "query" in last.keywords
 
-    def _inputs(self, inputs: tuple, given: dict[str, Any]) -> tuple[Any, Any]:
-        """The points and the features, which this takes out of ``given`` if they are there."""
-        values = [*inputs, *(given.pop(name) for name in ("x", "features") if name in given)]
+    def _inputs(self, values: list, given: dict[str, Any]) -> tuple[Any, Any]:
+        """The points, which this takes out of ``given`` if they are there, and the features."""
         if not self._readers:
             values = [None, *values] if values else []
         elif "pos" in given:

@@ -111,11 +111,11 @@ class EqGINO(nn.Module):
         self.decoder: Any = decoder
         self.projection, self.head = projection, head
         self.rescale, self.constant = rescale, constant or geometry_only
-        self.geometry_only = geometry_only
         self.default_weights = default_weights
         self.directions = direction_irreps(directions)
         heights = 0 if self.directions is None else self.directions.num_irreps
         self.irreps_in = feature_irreps(encoded, self.constant, heights, geometry_only)
+        self.geometry_only = not self.irreps_in
         scalars = isinstance(head, LocalFrameHead) and not self.irreps_out.lmax
         self.framed = takes_frame(head) and not scalars
         unused = {"normals"} | ({"directions"} if not (heights or self.framed) else set())

@@ -77,7 +77,7 @@ def _check_counts(**counts: tuple[object, int]) -> None:
 
 def _check_size(nodes: int, width: int, depth: int, weights: int) -> None:
     """Refuse a model whose weights, or whose fields for one shape, no machine would train."""
-    remedy = "Pass a smaller size, width or depth, or more groups."
+    remedy = "Pass a smaller size, width or depth."
     if depth > MOST_DEPTH:
         raise ValueError(f"depth={depth} is over the limit of {MOST_DEPTH}. Pass fewer blocks.")
     if nodes * width * depth > MOST_FIELD_VALUES:
