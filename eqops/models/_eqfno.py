@@ -8,9 +8,9 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_finite
+from .._interface import interface
 from ..groups import as_irreps, harmonic_irrep, ndim_of
 from ..nn import Conditioning, Gate, Linear, Norm, Quadratic, Sequential
-from ..nn._interface import interface
 from ..spectral import FourierBlock, SteerableSpectralConv
 from ..spectral._domain import Boundary, Spacing
 

@@ -9,6 +9,7 @@ from .._interface import ANY, POINT_KEYWORDS, Interface, interface, layer_irreps
 
 _OF_POINTS = {"weights", "normals", "batch"}
 _QUERIES = {"query", "query_batch"}
+_VALUES = ("conditions", "query_features")  # they go to each call, and not to prepare
 _ROWS = {"points": "points", "grid": "a grid", "shapes": "whole shapes"}
 
 Call = tuple[Any, dict[str, Any]]  # a layer's points, if it reads any, and its keywords
@@ -77,6 +78,8 @@ class Sequential(nn.Module):
         self._readers = [i for i, step in enumerate(self._steps) if step.reads_points]
         self.reads_points = bool(self._readers)
         taken = {name for step in self._steps for name in step.keywords} - _QUERIES - {"pos"}
+        if not self._readers or "query_features" not in self._steps[self._readers[-1]].keywords:
+            taken.discard("query_features")
         self.keywords = tuple(sorted(taken | _QUERIES if self._answers_queries() else taken))
         changes = [getattr(layer, "changes_spacing", False) for layer in layers]
         self.changes_spacing = any(changes)
@@ -190,6 +193,8 @@ class Sequential(nn.Module):
                 offered = given
             elif "query" in given and i >= self._readers[-1]:
                 at, offered["batch"] = given["query"], given.get("query_batch")
+            if self._readers and i != self._readers[-1]:
+                offered["query_features"] = None
             taken = {name: offered[name] for name in step.keywords if offered.get(name) is not None}
             calls.append((at if step.reads_points else None, taken))
         return calls
@@ -204,7 +209,7 @@ class Sequential(nn.Module):
         for layer, step, (at, taken) in zip(self.layers, self._steps, calls, strict=True):
             key, prepare = getattr(layer, "geometry_key", None), getattr(layer, "prepare", None)
             if prepare and isinstance(at, Tensor) and (every or key is not None):
-                geometry = {name: taken.pop(name) for name in list(taken) if name != "conditions"}
+                geometry = {name: taken.pop(name) for name in list(taken) if name not in _VALUES}
                 if shapes is not None and step.maps == ("grid", "points"):
                     geometry["shapes"] = shapes
                 key = (id(layer) if key is None else key, id(at), *geometry)
@@ -220,7 +225,7 @@ class Sequential(nn.Module):
             raise ValueError(
                 "pos was prepared by a chain of other layers. Call this one's prepare."
             )
-        if again := [name for name in given if name in POINT_KEYWORDS and name != "conditions"]:
+        if again := [name for name in given if name in POINT_KEYWORDS and name not in _VALUES]:
             raise ValueError(f"pos is already prepared. Pass {', '.join(again)} to prepare.")
 
 

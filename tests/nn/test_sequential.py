@@ -5,7 +5,7 @@ import torch
 from e3nn import o3
 from torch import nn
 
-from eqops.graph import GridToPoints, Lattice, PointsToGrid, RadiusConv
+from eqops.graph import GridToPoints, Lattice, PointAttention, PointsToGrid, RadiusConv
 from eqops.nn import MLP, Conditioning, Sequential
 from eqops.spectral import Resample, SteerableSpectralConv
 
@@ -57,6 +57,12 @@ def test_queries_reach_only_the_last_layer_on_points(make, rows):
     torch.testing.assert_close(net(geometry, x, conditions=conditions), y[rows])
     alone = net(pos[1::2], x[1::2], conditions=conditions[1], weights=given["weights"][1::2])
     torch.testing.assert_close(alone, y[1::2])
+
+
+def test_query_features_reach_only_the_last_layer():
+    net, (pos, x, _) = Sequential(PointAttention("0e", "0e"), PointAttention("0e", "0e")), case()
+    y = net(pos, x, query=pos[:3], query_features=net[0](pos, x)[:3])
+    torch.testing.assert_close(y, net(pos, x)[:3])
 
 
 def test_points_may_come_first_or_by_keyword():

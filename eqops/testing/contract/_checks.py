@@ -171,7 +171,10 @@ def _queries(subject: Subject) -> str | None:
     if not subject.takes("query"):
         return "skipped: the model takes no query="
     inputs, rows = subject.shape(), torch.randperm(subject.points)[::2]
-    at_queries = run(subject.model, inputs | {"query": inputs["pos"][rows]})
+    queries = {"query": inputs["pos"][rows]}
+    if subject.takes("query_features"):
+        queries["query_features"] = inputs["features"][rows]
+    at_queries = run(subject.model, inputs | queries)
     _same(at_queries, run(subject.model, inputs)[rows], "Asking at some of the points", 1e-6)
     return None
 
