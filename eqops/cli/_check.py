@@ -1,19 +1,15 @@
 """``eqops check``: the equivariance tester, with an exit status for CI."""
 
 import json
-import os
 import sys
 import traceback
 from collections.abc import Callable, Generator, Mapping
 from contextlib import redirect_stdout
-from importlib import import_module
-from operator import attrgetter
-from pathlib import Path
-from runpy import run_path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from .._named import load_named
 
 if TYPE_CHECKING:
     from ..testing import Report
@@ -70,19 +66,11 @@ def _run(target: str) -> list["Report"]:
 
 
 def _load(target: str) -> Callable[[], Any]:
-    source, _, name = target.rpartition(":")
-    if not source or not name:
-        raise _refusal(f"{target!r} names no function. Write package.module:function.")
-    is_file = source.endswith(".py")
-    sys.path.insert(0, os.getcwd())
-    if is_file:
-        sys.path.insert(0, str(Path(source).resolve().parent))
     try:
         with redirect_stdout(sys.stderr):
-            module = SimpleNamespace(**run_path(source)) if is_file else import_module(source)
-        return attrgetter(name)(module)
-    except Exception as error:
-        raise _refusal(f"Cannot load {target}: {type(error).__name__}: {error}") from error
+            return load_named(target)
+    except ValueError as error:
+        raise _refusal(str(error)) from error
 
 
 def _refusal(message: str) -> typer.Exit:

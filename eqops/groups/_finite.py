@@ -125,10 +125,10 @@ def _orthogonal(given: Any) -> Tensor:
             "Pass a list of rotations or reflections."
         )
     u, _, vh = torch.linalg.svd(matrix)
-    return _snap(u @ vh)
+    return snap(u @ vh)
 
 
-def _snap(matrix: Tensor) -> Tensor:
+def snap(matrix: Tensor) -> Tensor:
     """A symmetry of the cube must map cells onto cells without rounding."""
     return matrix.round() + 0 if (matrix - matrix.round()).abs().max() < 1e-6 else matrix
 
@@ -140,7 +140,7 @@ def _closure(generators: list[Tensor]) -> Tensor:
         for generator in generators:
             product = generator @ found[done]
             if (found - product).abs().amax((1, 2)).min() > 1e-4:
-                found = torch.cat([found, _snap(product)[None]])
+                found = torch.cat([found, snap(product)[None]])
         done += 1
         if len(found) > _LARGEST_ORDER:
             raise ValueError(

@@ -9,17 +9,31 @@ from typing import Any
 from ..groups import FiniteGroup
 from ._check import assert_equivariant, check_equivariance, collect_reports
 from ._report import Report
-from ._specs import Features, Grid, Indices, Points, Scalars, Tensors, Vectors
+from ._specs import (
+    Adapter,
+    Faces,
+    Features,
+    Grid,
+    Indices,
+    Points,
+    Representation,
+    Scalars,
+    Tensors,
+    Vectors,
+)
 from .contract import CONTRACT, assert_contract
 
 __all__ = [
     "CONTRACT",
+    "Adapter",
+    "Faces",
     "Features",
     "FiniteGroup",
     "Grid",
     "Indices",
     "Points",
     "Report",
+    "Representation",
     "Scalars",
     "Tensors",
     "Vectors",

@@ -14,6 +14,7 @@ from torch.nn.parameter import is_lazy
 
 from ._examination import Examination
 from ._groups import resolve
+from ._latent import uncover
 from ._report import Report
 from ._sandbox import Sandbox
 from ._subject import Subject
@@ -28,7 +29,7 @@ def check_equivariance(
     *,
     inputs: Any = (),
     output: Any,
-    group: Any = "O3",
+    group: Any = None,
     kwargs: Mapping[str, Any] | None = None,
     kwarg_inputs: Mapping[str, Any] | None = None,
     samples: int = 24,
@@ -40,21 +41,24 @@ def check_equivariance(
 ) -> Report:
     r"""Test whether :math:`f(g x) = g f(x)` for the elements g of a group.
 
-    Modules run in eval mode. They, the arguments and the random state are left as they were.
+    Modules run in eval mode. One that passes is also tried in training mode and with larger
+    weights. Modules, arguments and the random state are left as they were.
 
     Parameters
     ----------
     fn : callable
         A module or any function.
     args : tuple
-        Its positional arguments, or the only one. Tuples, lists, dicts, dataclasses and PyTorch
-        Geometric's ``Data`` may nest.
+        Its positional arguments, or the only one: arrays of any library, in containers and plain
+        objects.
     inputs, output : specs
         Nested like the arguments and the result. None passes an argument through, and leaves one
-        of several results unchecked. ``inputs`` may also be a dict by parameter name.
+        of several results unchecked. A dict names keys, attributes or parameters, and its key
+        ``...`` gives the default for the rest.
     group : str or FiniteGroup
-        "O", "Oh", "SO3", "O3", "SE3", "E3", "translations", "permutations" or "shifts"; in a
-        plane also "C4", "D4", "SO2", "O2", "SE2" or "E2". Join several with "+" or in a list.
+        "O3" by default. Also "SO3", "SE3", "E3", "O", "Oh", "translations", "permutations" or
+        "shifts"; about z "C6", "D6" or another order, "SO2", "O2", "SE2" or "E2"; about another
+        axis as in "SO2 about x". Join several with "+" or in a list.
     kwargs, kwarg_inputs : dict
         Keyword arguments and their specs.
     samples : int
@@ -62,7 +66,7 @@ def check_equivariance(
     seed : int
         Fixes the elements, and the random numbers that the model draws.
     tolerance : float, optional
-        A relative error to accept, for models that are only meant to be nearly equivariant.
+        The largest relative error to accept, whatever its cause.
     random_weights : bool
         Test a copy with every parameter perturbed, since zero initialisation hides faults.
     resample : bool
@@ -88,16 +92,22 @@ def check_equivariance(
     arguments = _pair(fn, args, inputs, dict(kwargs or {}), dict(kwarg_inputs or {}))
     if isinstance(fn, nn.Module) and (random_weights or any(map(is_lazy, fn.parameters()))):
         fn = copy.deepcopy(fn)  # the first call would give a lazy module its weights for good
-    planar = all(factor.planar for factor in resolve(group, planar=False))
-    # Freeing one large block tells glibc to keep smaller ones, whose pages would else fault anew.
-    torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
+    named = "O3" if group is None else group
     with Sandbox(fn, seed, random_weights) as sandbox:
+        planar = all(factor.planar for factor in resolve(named, planar=False))
         subject = Subject(fn, arguments, output, sandbox, planar)
         precision = Precision.of(subject.dtype)
-        precision = replace(precision, floor=tolerance or precision.floor)
+        precision = replace(precision, floor=tolerance or precision.floor, ceiling=tolerance)
         trial = Trial(subject, subject.rows, torch.Generator().manual_seed(seed), precision)
-        examination = Examination(trial, resolve(group, subject.planar), samples)
+        examination = Examination(trial, resolve(named, subject.planar), samples)
         report = examination.report(resample=resample, diagnose=diagnose)
+        if report.passed and sandbox.called:
+            report = uncover(examination, report, diagnose)
+    report.calls = subject.calls
+    if group is None and subject.has_positions:
+        report.notes.append(
+            'The default group never translates Points(). To test translations, pass group="E3".'
+        )
     if (reports := _collected.get()) is not None:
         reports.append(report)
     return report
@@ -149,9 +159,11 @@ def _pair(
         args, kwargs = (), {**args, **kwargs}
     several = type(args) is tuple or (type(args) is list and len(names) != 1)
     args = tuple(args) if several else (args,)
-    if isinstance(inputs, Mapping) and set(inputs) <= {*names[: len(args)], *kwargs}:
-        specs = {**{key: inputs[key] for key in inputs if key in kwargs}, **specs}
+    if isinstance(inputs, Mapping) and set(inputs) <= {*names[: len(args)], *kwargs, ...}:
+        rest = {...: inputs[...]} if ... in inputs else {}
+        specs = {**rest, **{key: inputs[key] for key in inputs if key in kwargs}, **specs}
         inputs = {i: inputs[name] for i, name in enumerate(names[: len(args)]) if name in inputs}
+        inputs |= rest
     elif type(inputs) not in (tuple, list) or (len(args) == 1 and len(inputs) > 1):
         inputs = (inputs,)
     return {"args": (args, inputs), "kwargs": (kwargs, specs)}

@@ -1,258 +1,250 @@
 """Following a failure back through the model to the module where it starts."""
 
 import math
-from dataclasses import replace
+from contextlib import suppress
 from typing import Any
 
 import torch
-from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
+from ._alibi import alibi
 from ._element import Element
-from ._explain import Explainer, Finding, Pair, State
+from ._evidence import RESULT, Evidence
+from ._explain import Explainer, State
 from ._report import Layer, Report
-from ._subject import Rows
-from ._trace import Key, Node, Trace, tensors
+from ._trace import Key, held
 from ._trial import Trial
-from ._verdict import Judgement, judge, widened
+from ._verdict import Judgement, NoSecondOpinion, judge, summary, widened
 
-_MOST_INPUTS = 256  # enough to fit an action on one pooled row of 160 channels
 _MOST_BYPASSES = 64
 _SLIGHT = 0.05  # nobody designs a change of basis this close to a rotation
-_RESULT: Key = ("", "result", 0, 0)
 
 
-def name_culprit(report: Report, judgement: Judgement) -> None:
-    """Add the culprit and each module's unexplained error to a failed report."""
-    trial = judgement.trial
+class _Nobody(Exception):
+    """No module can be blamed. The message says why."""
+
+
+def name_culprit(report: Report, judgement: Judgement, wide: Trial | None = None) -> float:
+    """Add the culprit, or why there is none, and each module's error to a failed report.
+
+    Returns the error of the tensor where the fault starts, or zero if that is unknown.
+    """
+    search = None
+    try:
+        search = _prepare(report, judgement, wide)
+        report.layers = search.layers()
+        report.culprit, report.inferred = search.culprit()
+    except _Nobody as reason:
+        report.notes.append(f"No culprit: {reason}.")
+    except Exception as error:  # the verdict stands without a diagnosis
+        report.notes.append(f"No culprit: tracing the model raised {summary(error)}.")
+    return search.error_at_source if search else 0
+
+
+def _prepare(report: Report, judgement: Judgement, wide: Trial | None) -> "_Search":
+    trial, delicate = judgement.trial, False
     if judgement.worst in trial.raised:
-        return
-    wide = widened(trial)
-    delicate = wide is not None and not judge(wide, [judgement.worst]).failed
+        raise _Nobody("the model did not finish")
+    if judgement.only_rounding:
+        raise _Nobody("rounding belongs to no one layer")
+    if wide is None:
+        with suppress(NoSecondOpinion):
+            wide = widened(trial)
+            delicate = not judge(wide, [judgement.worst]).failed
     if delicate:
         report.notes.append("In float64 this passes: the model is at a tie, or amplifies rounding.")
     names = _visible(trial.subject.sandbox.names())
     if not any(names.values()):
-        return
-    search = _Search(judgement, trial if wide is None or delicate or wide.raised else wide, names)
-    if search.trace.incomplete:
-        return
-    module, inferred = (search.abrupt_break(), True) if delicate else search.culprit()
-    if module is not None and names[module]:
-        report.culprit, report.inferred = names[module], inferred
-    report.layers = search.layers()
+        raise _Nobody("the function calls no PyTorch modules" if not names else "it is one layer")
+    sharpest = trial if wide is None or delicate or wide.raised else wide
+    search = _Search(judgement, sharpest, names, delicate)
+    if search.evidence.trace.problem:
+        raise _Nobody(search.evidence.trace.problem)
+    return search
 
 
 class _Search:
-    def __init__(self, judgement: Judgement, trial: Trial, names: dict[nn.Module, str]) -> None:
-        self.names = names
-        self.modules = {name: module for module, name in names.items()}
+    def __init__(
+        self, judgement: Judgement, trial: Trial, names: dict[nn.Module, str], delicate: bool
+    ) -> None:
+        self.trial, self.names, self.delicate = trial, names, delicate
         self.error = judgement.error
+        self.error_at_source = 0.0
         self.element = _simplest(judgement)
-        self.trial = trial
-        double = self.trial.subject.dtype == torch.float64
-        least = 1e-10 if double else 2e-6 if trial.wide else 5 * self.trial.precision.floor
-        threshold = max(least, min(self.error / 100, 2e-6))
-        self.explainer = Explainer(self.trial.subject, self.element, threshold)
-        self.runs: list[tuple[dict[Key, Node], dict[Key, Node]]] = []
-        self.findings: dict[Key, Finding] = {}
-        self.mistyped: set[Key] = set()
-        self.trace = Trace(names)
-        with self.trace.hooked():
-            outputs = self.trial.subject(self.trial.rows, None, self.trial.wide, self.trace)
-        failing = [part.any() for part in self.trial.split(judgement.failing)]
-        wrong = [y for y, fails in zip(outputs, failing, strict=True) if fails]
-        self.nodes = {**self.trace.nodes, _RESULT: Node(wrong[0], self.trace.sources(wrong), None)}
-        self.result_index = failing.index(torch.tensor(True))
-        size = sum(node.value.numel() for node in self.nodes.values())
-        self.room = min(_MOST_INPUTS, 2**25 // max(1, size))
+        # In float64, constants that were rounded to float32 still leave their trace.
+        rounded = trial.wide and (trial.subject.dtype != torch.float64 or self.error > 2e-4)
+        least = min(2e-6, self.error / 5) if rounded else 5 * trial.precision.floor
+        least = 1e-10 if trial.subject.dtype == torch.float64 and not rounded else least
+        self.threshold = max(least, min(self.error / 100, 2e-6))
+        explainer = Explainer(trial.subject, self.element, self.threshold)
+        failing = [bool(part.any()) for part in trial.split(judgement.failing)]
+        self.evidence = Evidence(trial, names, explainer, failing)
+        self.nodes = self.evidence.nodes
+        self._ran = {key[0] for key in self.evidence.trace.nodes}
 
-    def culprit(self) -> tuple[nn.Module | None, bool]:
-        """Only tensors that reach a failing output without being mended on the way are suspects."""
-        suspects = self._upstream(_RESULT, State.SKEWED)
-        broken = self._first(suspects, State.BROKEN)
-        skewed = self._first(self._upstream(broken or _RESULT, State.SKEWED), State.SKEWED)
-        unsure = broken is None and any(self._state(key) == State.UNKNOWN for key in suspects)
-        if skewed and skewed in self.mistyped:
-            return self.nodes[skewed].maker, False
-        if not unsure and (mended := self._bypass(broken or _RESULT)):
-            return mended, True
-        if skewed and not unsure:
-            stock = type(self.nodes[skewed].maker).__module__.startswith("torch.nn")
-            slight = 0 < self.findings[skewed].skew < _SLIGHT and not stock
-            if broken is None or slight or hasattr(self.nodes[broken].maker, "irreps_in"):
-                return self.nodes[skewed].maker, True
-        return (self.nodes[broken].maker, broken not in self.mistyped) if broken else (None, False)
-
-    def abrupt_break(self) -> nn.Module | None:
-        """A tie breaks the symmetry in one step. Rounding that grows by degrees has no culprit."""
-        broken = self._first(self._upstream(_RESULT, State.SKEWED), State.BROKEN)
-        abrupt = broken and self.findings[broken].error > 100 * self.explainer.threshold
-        return self.nodes[broken].maker if broken and abrupt else None
+    def culprit(self) -> tuple[str, bool]:
+        """The module's name, and whether it declares no irreps that it contradicts."""
+        key = self._abrupt_break() if self.delicate else self._acquit(self._suspect())
+        error = self.evidence.findings.get(key)
+        self.error_at_source = error.error if error and math.isfinite(error.error) else 0
+        if not self._maker(key):
+            raise _Nobody("the symmetry breaks in the outermost function, not in one of its layers")
+        return self._maker(key), key not in self.evidence.mistyped
 
     def layers(self) -> list[Layer]:
         errors: dict[str, float] = {}
-        for key in self.trace.nodes:
-            if key[1] == "out" and self._is_leaf(self.modules[key[0]]):
-                error = (self.findings.get(key) or self._examine(key)).error
+        for key in self.evidence.trace.nodes:
+            if key[1] == "out" and self._is_leaf(key[0]) and not self._hands_on(key):
+                error = self.evidence.examine(key).error
                 if not math.isnan(error):
                     errors[key[0]] = max(error, errors.get(key[0], 0))
         return [Layer(*item) for item in errors.items()]
 
-    def _upstream(self, start: Key, least: State) -> list[Key]:
-        """``start`` and what feeds it through tensors in a state of at least ``least``."""
-        reached, waiting = {start}, [start]
-        while waiting:
-            for parent in sorted(self.nodes[waiting.pop()].parents - reached):
-                if least == State.TIDY or self._state(parent) >= least:
-                    reached.add(parent)
-                    waiting.append(parent)
-        return [key for key in self.nodes if key in reached]
+    def _suspect(self) -> Key:
+        """Only tensors that reach a failing output without being mended on the way are suspects."""
+        evidence = self.evidence
+        suspects = evidence.upstream(RESULT)
+        origins = evidence.origins(suspects, State.BROKEN)
+        broken = next(iter(origins), None)
+        skewed = self._first_skewed(broken or RESULT)
+        unsure = broken is None and any(evidence.state(key) == State.UNKNOWN for key in suspects)
+        if broken and not self._surely_reaches_the_result(origins):
+            raise _Nobody("several layers break the symmetry, and the output leaves PyTorch")
+        if skewed and skewed in evidence.mistyped:
+            return skewed
+        if mended := self._bypass(broken or RESULT):
+            return mended
+        if skewed and not unsure:
+            stock = type(self.nodes[skewed].maker).__module__.startswith("torch.nn")
+            slight = 0 < evidence.findings[skewed].skew < _SLIGHT and not stock
+            if broken is None or slight or hasattr(self.nodes[broken].maker, "irreps_in"):
+                return skewed
+        return broken or self._enclosing(suspects)
 
-    def _first(self, keys: list[Key], state: State) -> Key | None:
-        """The earliest tensor in this state that was computed from sounder ones."""
-        sound = State.SKEWED if state == State.BROKEN else State.TIDY
-        found = (key for key in keys if self._state(key) == state and self._has_sources(key, sound))
-        return next(found, None)
+    def _acquit(self, key: Key) -> Key:
+        """Pass the blame on for as long as the suspect is equivariant in the inputs that it got."""
+        while (excuse := alibi(self.evidence, key)) is not None:
+            source, innocent = excuse.source, self._maker(key) or "the model"
+            while self._hands_on(source):
+                (source,) = self.nodes[source].parents
+            if self.evidence.state(source) == State.SKEWED:
+                key = self._first_skewed(source) or source
+            elif excuse.one_direction and self._maker(source):
+                key = source
+            else:
+                what = "a fixed direction, such as gravity," if excuse.one_direction else "values"
+                raise _Nobody(
+                    f"{innocent} is equivariant, but is given {what} that the group does not "
+                    "rotate. Make it an argument with a spec, or test a smaller group"
+                )
+        return key
 
-    def _state(self, key: Key) -> State:
-        if key in self.findings:
-            return self.findings[key].state
-        node, finding = self.nodes[key], self._examine(key)
-        # A pooled tensor has few rows. If the fault may start there, more inputs must supply them.
-        if (
-            finding.state == State.UNKNOWN
-            and node.value.is_floating_point()
-            and self.explainer.is_readable(self._pairs(key, 1))
-            and self._has_sources(key, State.SKEWED)
-        ):
-            while finding.state == State.UNKNOWN and 2 * len(self.runs) <= self.room:
-                finding = self._examine(key, 2 * len(self.runs))
-        if finding.state == State.BROKEN and self._is_rearranged(key):
-            finding = replace(finding, state=State.UNKNOWN)
-        self.findings[key] = finding
-        return finding.state
+    def _enclosing(self, suspects: list[Key]) -> Key:
+        """The innermost module with sound inputs and a broken output, if its inside is obscure."""
+        evidence = self.evidence
+        for key in suspects:
+            if key[1] == "out" and key[0]:
+                inputs = evidence.inputs(key[0], key[2])
+                sound = all(evidence.state(k) == State.TIDY for k in inputs)
+                if inputs and sound and evidence.state(key) == State.BROKEN:
+                    return key
+        obscure = [key for key in suspects[:-1] if evidence.state(key) == State.UNKNOWN]
+        if obscure:
+            raise _Nobody(
+                f"the {obscure[0][1]}put of {obscure[0][0] or 'the model'} cannot be compared "
+                "between orientations, and the fault is there or after it"
+            )
+        return RESULT
 
-    def _has_sources(self, key: Key, worst: State) -> bool:
-        """Whether nothing worse than ``worst`` lies between this tensor and tidy ones."""
-        if any(self._state(parent) > worst for parent in self.nodes[key].parents):
-            return False
-        return all(self._state(k) <= worst for k in self._upstream(key, State.SKEWED)[:-1])
+    def _abrupt_break(self) -> Key:
+        """A tie breaks the symmetry in one step. Rounding that grows by degrees has no culprit."""
+        for key in self.evidence.origins(self.evidence.upstream(RESULT), State.BROKEN)[:1]:
+            if self.evidence.findings[key].error > 100 * self.threshold:
+                return key
+        raise _Nobody("the error grows by degrees")
 
-    def _examine(self, key: Key, count: int = 2) -> Finding:
-        pairs = self._pairs(key, count)
-        if not pairs:
-            return Finding(State.UNKNOWN, math.nan)
-        error = self._declared_error(key, pairs[0])
-        if error is not None and error <= self.explainer.threshold:
-            return Finding(State.TIDY, error)
-        finding = self.explainer.explain(pairs)
-        # Inside a canonical frame, declared vectors stand still, and that is no fault.
-        if error is not None and key[1] == "out" and self._takes_declared_input(key):
-            self.mistyped.add(key)
-            return Finding(max(finding.state, State.SKEWED), error, finding.skew)
-        return finding
+    def _maker(self, key: Key) -> str:
+        module = self.nodes[key].maker
+        return "" if module is None else self.names[module]
 
-    def _declared_error(self, key: Key, pair: Pair) -> float | None:
-        irreps = getattr(self.modules.get(key[0]), f"irreps_{key[1]}", None)
-        if (
-            not isinstance(irreps, Irreps | str)
-            or not pair[0].is_floating_point()
-            or not pair[0].numel()
-        ):
-            return None
-        return self.explainer.declared_error(pair, Irreps(irreps))
+    def _first_skewed(self, end: Key) -> Key | None:
+        return next(iter(self.evidence.origins(self.evidence.upstream(end), State.SKEWED)), None)
 
-    def _takes_declared_input(self, key: Key) -> bool:
-        inputs = [k for k in self.nodes if k[:3] == (key[0], "in", key[2])]
-        pairs = [(k, pair) for k in inputs for pair in self._pairs(k, 1)[:1]]
-        errors = [e for k, pair in pairs if (e := self._declared_error(k, pair)) is not None]
-        moves = any(
-            not torch.allclose(*pair) for _, pair in pairs if pair[0].shape == pair[1].shape
-        )
-        turns = moves or self.explainer.sides is not None
-        return key[3] == 0 and turns and min(errors, default=0) <= self.explainer.threshold
+    def _surely_reaches_the_result(self, origins: list[Key]) -> bool:
+        """Outside PyTorch, a broken value that is only logged looks like one that is returned."""
+        guessed = self.evidence.trace.guessed
+        broken = [key for key in guessed if self.evidence.state(key) == State.BROKEN]
+        return len(origins) == 1 or all(origins[0] in self.evidence.upstream(k) for k in broken)
 
-    def _is_rearranged(self, key: Key) -> bool:
-        """A pose permutes a lattice's cells. An average over frames permutes a module's calls."""
-        calls = [k for k in self.nodes if (k[:2], k[3]) == (key[:2], key[3])]
-        groups = [calls] * (len(calls) > 1) + [[key]] * (self.explainer.sides is None)
-        shuffles = self.element.orders or key == _RESULT or math.isinf(self.error)
-        return not shuffles and any(
-            self.explainer.rearranged([pair for k in keys for pair in self._pairs(k, 1)[:1]])
-            for keys in groups
-        )
+    def _hands_on(self, key: Key) -> bool:
+        """Whether this is its one parent, unchanged."""
+        node = self.nodes[key]
+        return len(node.parents) == 1 and self.nodes[min(node.parents)].value is node.value
 
-    def _pairs(self, key: Key, count: int) -> list[Pair]:
-        while len(self.runs) < count:
-            near = self.trial.nearby(0.7) if self.runs else None
-            rows = near.rows if near else self.trial.rows
-            self.runs.append((self._record(rows), self._record(rows, self.element)))
-        pairs = [(a[key].value, b[key].value) for a, b in self.runs if key in a and key in b]
-        return [pair for pair in pairs if all(x.isfinite().all() for x in pair) or pair is pairs[0]]
-
-    def _record(self, rows: Rows, element: Element | None = None) -> dict[Key, Node]:
-        trace = Trace(self.names)
-        with trace.hooked():
-            try:
-                result = self.trial.run(rows, element, keep=True)[self.result_index]
-            except Exception:  # this input has left the model's domain
-                return {}
-        return {**trace.nodes, _RESULT: Node(result, frozenset(), None)}
-
-    def _bypass(self, end: Key) -> nn.Module | None:
-        """The first leaf before ``end`` without which the model is equivariant.
+    def _bypass(self, end: Key) -> Key | None:
+        """The output of the one leaf before ``end`` without which the model is equivariant.
 
         A fixed twist of the axes is explained by a twisted action, so only this finds it.
         """
-        keys = [key for key in self._upstream(end, State.TIDY) if key[1] == "out" and key != end]
-        leaves = dict.fromkeys(self.modules[key[0]] for key in keys if self._changes_action(key))
-        trial, limit = self.trial, max(min(self.error, 1) / 100, self.explainer.threshold)
-        for leaf in list(leaves)[:_MOST_BYPASSES]:
-            with nn.Module.register_forward_hook(leaf, _return_input):
+        keys = [k for k in self.evidence.upstream(end, State.TIDY) if k[1] == "out" and k != end]
+        leaves = {key[0]: key for key in keys if self._changes_action(key)}
+        trial, limit = self.trial, max(min(self.error, 1) / 100, self.threshold)
+        found = []
+        for name, key in list(leaves.items())[:_MOST_BYPASSES]:
+            with nn.Module.register_forward_hook(self.evidence.modules[name], _return_input):
                 try:
+                    outputs = trial.run(trial.rows, self.element, keep=True)
                     expected = trial.act(self.element, trial.run(trial.rows, keep=True))
-                    outputs = trial.run(trial.rows, self.element)
                     error = trial.distance(outputs, expected)
                 except Exception:  # the rest of the model cannot do without it
                     continue
             alive = (trial.peak(expected) > 0) | trial.idle
             if alive.all() and (error <= (limit * trial.scale).maximum(trial.noise)).all():
-                return leaf
-        return None
+                found.append(key)
+        if len(found) > 1:  # such as one change of layout too many
+            names = " or ".join(key[0] for key in found)
+            raise _Nobody(f"the model is equivariant without any one of {names}")
+        return found[0] if found else None
 
     def _changes_action(self, key: Key) -> bool:
         """Whether a leaf's output moves differently from its input of the same shape."""
         source = (key[0], "in", key[2], 0)
-        if source not in self.nodes or not self._is_leaf(self.modules[key[0]]):
+        if source not in self.nodes or not self._is_leaf(key[0]) or self._hands_on(key):
             return False
-        sides = zip(self._pairs(source, 2), self._pairs(key, 2), strict=False)
+        if self.evidence.state(source) == State.UNKNOWN:
+            return False
+        sides = zip(self.evidence.pairs(source, 2), self.evidence.pairs(key, 2), strict=False)
         alike = [(x, y) for x, y in sides if x[0].shape == y[0].shape and x[1].shape == y[1].shape]
         if not alike or not alike[0][0][0].is_floating_point():
             return False
         pooled = [pair for both in alike for pair in both]
-        return self.explainer.explain(pooled).state != State.TIDY
+        return self.evidence.explainer.explain(pooled).state != State.TIDY
 
-    def _is_leaf(self, module: nn.Module) -> bool:
-        ran = {key[0] for key in self.trace.nodes}
-        return not any(
-            self.names.get(part) in ran for part in module.modules() if part is not module
-        )
+    def _is_leaf(self, name: str) -> bool:
+        module = self.evidence.modules[name]
+        parts = (part for part in module.modules() if part is not module)
+        return not any(self.names.get(part) in self._ran for part in parts)
 
 
 def _return_input(module: nn.Module, args: Any, result: Any) -> Any:
-    given = tensors(args)[:1]
+    given = held(args)[:1]
     fits = given and isinstance(result, Tensor) and given[0].shape == result.shape
     return given[0] if fits else result
 
 
 def _simplest(judgement: Judgement) -> Element:
-    """The worst element's rotation or translation alone, if that fails too."""
+    """The worst element, or a plainer one that fails too: a rotation or a translation alone."""
     worst, trial = judgement.worst, judgement.trial
+
+    def fails(g: Element, share: float) -> bool:
+        return bool((trial.measure(g) > judgement.allowed.maximum(judgement.errors * share)).any())
+
+    if worst.mirrors:
+        generic = (g for g in list(trial.errors) if g.turns and not g.mirrors)
+        worst = next((g for g in generic if g not in trial.raised and fails(g, 0.3)), worst)
     if worst.turns and worst.translation is not None:
-        for part in (Element(worst.matrix), Element(translation=worst.translation)):
-            if (trial.measure(part) > judgement.allowed.maximum(judgement.errors / 100)).any():
-                return part
+        parts = (Element(worst.matrix), Element(translation=worst.translation))
+        return next((part for part in parts if fails(part, 0.01)), worst)
     return worst
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..groups import irrep_matrix
 
-_EYE = torch.eye(3, dtype=torch.float64)
+_EYE = torch.eye(3, dtype=torch.float64, device="cpu")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Element:
     translation: Tensor | None = None
     shift: tuple[Fraction, ...] = ()
     orders: dict[int, Tensor] = field(default_factory=dict)
-    _irreps: dict[Irrep, Tensor] = field(default_factory=dict, init=False, repr=False)
+    _irreps: dict[tuple[Irrep, int], Tensor] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def inverse(self) -> "Element":
@@ -38,6 +38,13 @@ class Element:
             tuple(-part for part in self.shift),
             {count: order.argsort() for count, order in self.orders.items()},
         )
+
+    @property
+    def homogeneous(self) -> Tensor:
+        """The 4 x 4 matrix that includes the translation."""
+        matrix = torch.block_diag(self.matrix, self.matrix.new_ones(1))
+        matrix[:3, 3] = 0 if self.translation is None else self.translation
+        return matrix
 
     @cached_property
     def turns(self) -> bool:
@@ -63,9 +70,10 @@ class Element:
         return math.degrees(math.atan2(sine, (rotation.trace().item() - 1) / 2))
 
     def on(self, irrep: Irrep) -> Tensor:
-        if irrep not in self._irreps:
-            self._irreps[irrep] = irrep_matrix(irrep, self.matrix)
-        return self._irreps[irrep]
+        key = irrep, irrep.dim  # an irrep in a plane equals its namesake in space
+        if key not in self._irreps:
+            self._irreps[key] = irrep_matrix(irrep, self.matrix)
+        return self._irreps[key]
 
     def to_dict(self) -> dict[str, Any]:
         return {

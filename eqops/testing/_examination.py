@@ -7,13 +7,16 @@ from torch import Tensor
 
 from ._culprit import name_culprit
 from ._element import Element
-from ._groups import Group, resolve
+from ._groups import Group
+from ._layout import CustomLayout
+from ._notes import remarks
 from ._report import Block, Report, Verdict
+from ._subgroup import Subgroups
+from ._subject import Rows
 from ._trial import Trial
-from ._verdict import Judgement, judge
+from ._verdict import Judgement, apply_tolerance, judge
 
 _SEARCH_STEPS = (0.8, 0.8, 0.4, 0.4, 0.2, 0.2, 0.1, 0.1)  # radians
-_LARGEST_FIRST = ("E3", "SE3", "O3", "SO3", "Oh", "O", "translations")
 
 
 class Examination:
@@ -25,9 +28,12 @@ class Examination:
         self.tried: list[Element] = []
         self.off_grid: list[Element] = []
         self.spot_checks: list[Element] = []
+        self.probes: list[Element] = []  # the fewest elements that show a gross fault
+        self.unmoved: list[str] = []  # the groups that leave every input as it is
 
-    def report(self, *, resample: bool, diagnose: bool) -> Report:
+    def report(self, *, resample: bool = False, diagnose: bool = True) -> Report:
         judgement = self._explore()
+        apply_tolerance(judgement, self.tried)
         verdict, resampling, exact = self._decide(judgement), None, copy(judgement)
         if verdict == "passed" and self.off_grid:
             verdict = "inconclusive"
@@ -38,24 +44,32 @@ class Examination:
                     "Only the elements that map cells onto cells were tested, and they pass. "
                     "Name their group, or pass resample=True to estimate the rest."
                 )
+        report = self.describe(judgement, verdict, resampling)
+        if verdict == "failed" and diagnose and resampling is None:
+            self._name_subgroup(report, judgement)
+            name_culprit(report, judgement)
+        elif self.off_grid and not judgement.trial.idle.all() and diagnose:
+            self._name_subgroup(report, exact)
+        return report
+
+    def describe(
+        self, judgement: Judgement, verdict: Verdict, resampling: Tensor | None = None
+    ) -> Report:
         trial = judgement.trial
         errors = torch.stack([trial.measure(g) / trial.scale for g in self.tried]).amax(1)
-        report = Report(
+        return Report(
             verdict=verdict,
             group=" + ".join(factor.name for factor in self.factors),
             dtype=str(self.subject.dtype).removeprefix("torch."),
             blocks=_blocks(judgement, resampling),
             worst=judgement.worst,
             samples=list(zip(self.tried, errors.tolist(), strict=True)),
-            notes=judgement.notes + self._remarks(judgement),
+            notes=judgement.notes + remarks(judgement, self.tried),
         )
-        if verdict == "failed" and diagnose and resampling is None:
-            report.holds = self._largest_that_holds(judgement)
-            name_culprit(report, judgement)
-        elif self.off_grid and not trial.idle.all() and diagnose:
-            report.holds = self._largest_that_holds(exact)
-        report.calls = self.subject.calls
-        return report
+
+    def _name_subgroup(self, report: Report, judgement: Judgement) -> None:
+        if judgement.trial.magnitude.isfinite().all() and not judgement.only_rounding:
+            report.holds, report.axis = Subgroups(judgement, self.factors, self.tried).largest()
 
     def _explore(self) -> Judgement:
         trial = self.trial
@@ -78,20 +92,37 @@ class Examination:
     def _sample(self, factor: Group) -> None:
         trial = self.trial
         elements = factor.elements(self.subject, self.samples, trial.generator)
-        if self.subject.has_grids and not all(map(self._is_exact, elements)):
+        _check_representations(self.subject.custom, elements)
+        resampled = self.subject.has_grids and not all(map(self._is_exact, elements))
+        if resampled:
             self.off_grid += [g for g in elements if not self._is_exact(g)]
             factor = factor.on_grids()
             elements = factor.elements(self.subject, self.samples, trial.generator)
             elements = list(filter(self._is_exact, elements))
+        if not self._moves(elements, trial.rows):
+            if trial.neighbour and self._moves(elements, trial.neighbour.rows):
+                self.spot_checks += elements  # the given input is a fixed point, such as zero
+            elif not resampled:
+                self.unmoved.append(factor.name)
         if not elements:
             return
+        self.subject.check_delivery(elements[0])
         self.spot_checks += _pick(elements)
+        continuous = factor.near(elements[0], 1, torch.Generator()) is not None
+        self.probes += elements[:1] if continuous else [*elements[:1], *elements[1:][-1:]]
         best = elements[trial.excess(elements).argmax()]
         for step in _SEARCH_STEPS:
             if found := factor.near(best, step, trial.generator):
                 elements.append(found)
                 best = (best, found)[trial.excess([best, found]).argmax()]
         self.tried += elements
+
+    def _moves(self, elements: list[Element], rows: Rows) -> bool:
+        return any(
+            y is not x and (y.shape != x.shape or not torch.allclose(x, y, 1e-12, 0))
+            for g in elements
+            for x, y in zip(rows, self.subject.move(g, rows), strict=True)
+        )
 
     def _is_exact(self, element: Element) -> bool:
         return not self.subject.has_grids or (element.keeps_grids and element.translation is None)
@@ -126,6 +157,12 @@ class Examination:
             return "inconclusive"
         if judgement.failed:
             return "failed"
+        if self.unmoved:
+            judgement.notes.append(
+                f"No element of {' or '.join(self.unmoved)} changes any input, so nothing is "
+                "proved about it. Give an input that it acts on, or leave it out of the group."
+            )
+            return "inconclusive"
         # Beside outputs that respond, rounding noise is a computed zero, and counts may be fixed.
         pieces = zip(
             self.subject.outputs, trial.split(trial.idle & (judgement.errors == 0)), strict=True
@@ -144,7 +181,7 @@ class Examination:
         return "inconclusive" if judgement.doubtful else "passed"
 
     def _resample(self, judgement: Judgement) -> tuple[Verdict, Tensor | None]:
-        """Compare the model's error with that of turning its input and output there and back."""
+        """Compare the model's error with that of rotating its input and output there and back."""
         trial, move = self.trial, self.subject.move
         turns = [Element(g.matrix) for g in self.off_grid if not g.keeps_grids]
         turns = turns[: max(2, self.samples // 3)]
@@ -162,6 +199,7 @@ class Examination:
         judgement.worst = turns[(errors / trial.scale).amax(1).argmax()]
         judgement.errors = errors.amax(0)
         judgement.allowed = judgement.allowed.maximum(2 * own)
+        judgement.cap()
         if judgement.failed:
             return "failed", own
         if (own / trial.scale).max() > 0.25:
@@ -171,43 +209,20 @@ class Examination:
             return "inconclusive", own
         return "approximate", own
 
-    def _largest_that_holds(self, judgement: Judgement) -> str | None:
-        trial = judgement.trial
-        if not trial.magnitude.isfinite().all():
-            return None
-        # A thousandth of the fault forgives constants that were built in float32.
-        lenient = min(judgement.error / 1000, 1e-6) * trial.scale
-        limit = trial.allowance.maximum(lenient).minimum(judgement.allowed.maximum(lenient))
 
-        def fails(element: Element) -> bool:
-            return bool((trial.measure(element) > limit).any())
-
-        known = [g for g in self.tried if fails(g)] + [judgement.worst] * judgement.failed
-        moves_points = any(leaf.layout.affine for leaf in self.subject.inputs)
-        for name in _LARGEST_FIRST:
-            if not moves_points and ("E" in name or name == "translations"):
-                continue
-            (group,) = resolve(name, self.subject.planar)
-            elements = group.elements(self.subject, min(self.samples, 8), trial.generator)
-            possible = all(map(self._is_exact, elements)) and not any(map(group.contains, known))
-            if possible and not any(map(fails, elements)):
-                return group.name
-        return None
-
-    def _remarks(self, judgement: Judgement) -> list[str]:
-        subject, remarks = self.subject, []
-        if subject.random:
-            remarks.append("The model draws random numbers. Every call got the same ones.")
-        if subject.unchecked:
-            remarks.append(f"Not checked, for want of a spec: {', '.join(subject.unchecked)}.")
-        for leaf in subject.inputs:
-            if leaf.layout.grid_ndim and leaf.value.ndim == 4:
-                remarks.append(f"{leaf.path} was read as a {leaf.layout.grid_ndim}D grid.")
-        if judgement.failed and subject.passed_through:
-            remarks.append(f"Passed through unchanged: {', '.join(subject.passed_through)}.")
-        if judgement.failed and subject.dtype == torch.float64 and judgement.error < 1e-6:
-            remarks.append("An error of this size can come from a constant built in float32.")
-        return remarks
+def _check_representations(layouts: dict[str, CustomLayout], elements: list[Element]) -> None:
+    """A transposed or misordered matrix would make a correct model fail."""
+    for path, layout in layouts.items():
+        for g, h in zip(elements, elements[1:] + elements[:1], strict=True):
+            both = g.homogeneous @ h.homogeneous
+            product = layout.represent(Element(both[:3, :3], both[:3, 3]))
+            expected = layout.represent(g) @ layout.represent(h)
+            gap = min((product - sign * expected).abs().max() for sign in (1, -1))  # or a spinor
+            if not gap < 1e-4 * expected.abs().max():
+                raise ValueError(
+                    f"The matrices of {path} are no representation of this group: D(g h) is not "
+                    f"D(g) D(h) for g = {g} and h = {h}. Check for a transpose, and the group."
+                )
 
 
 def _pick(elements: list[Element]) -> list[Element]:
@@ -221,7 +236,8 @@ def _blocks(judgement: Judgement, resampling: Tensor | None) -> list[Block]:
     scale, idle, failing = trial.scale, trial.idle, judgement.failing
     errors, allowed = judgement.errors / scale, (judgement.allowed / scale).nan_to_num(0, 0)
     for leaf in trial.subject.outputs:
-        for block in (block for block in leaf.layout.irreps if block.mul):
+        named = zip(leaf.layout.irreps, leaf.layout.labels, strict=True)
+        for block, label in (pair for pair in named if pair[0].mul):
             part = slice(start, start := start + block.mul)
             fails = bool(failing[part].any())
             copy = int((errors[part].where(failing[part], 0) if fails else errors[part]).argmax())
@@ -229,5 +245,5 @@ def _blocks(judgement: Judgement, resampling: Tensor | None) -> list[Block]:
             status = "FAILS" if fails else "constant" if idle[part].all() else "ok"
             own = None if resampling is None else (resampling[i] / scale[i]).item()
             figures = errors[i].item(), allowed[i].item()
-            blocks.append(Block(leaf.path, str(block), copy, *figures, status, own))
+            blocks.append(Block(leaf.path, label, copy, *figures, status, own))
     return blocks

@@ -15,6 +15,7 @@ from ._subject import Subject
 
 Pair = tuple[Tensor, Tensor]  # a tensor from f(x), and the same one from f(g x)
 _WIDEST = 512
+_LONGEST_IRREP = 16  # spherical harmonics up to l = 3
 _FITTED_ROWS = 4096
 
 
@@ -30,6 +31,7 @@ class Finding:
     state: State
     error: float
     skew: float = 0.0
+    reordered: bool = False  # its rows are in an order that could not be matched
 
 
 class Explainer:
@@ -40,9 +42,17 @@ class Explainer:
         grids = [x.shape[-1 - a.layout.grid_ndim : -1] for a, x in pairs if a.layout.grid_ndim]
         self.sides = tuple(grids[0]) if grids else None
         self.ndim = len(grids[0]) if grids else 2 if subject.planar else 3
+        self._known: dict[tuple[int, ...], tuple[Finding, list[Pair]]] = {}
         self.counts = {x.shape[-2] for leaf, x in pairs if leaf.layout.affine and x.ndim > 1}
 
     def explain(self, pairs: list[Pair]) -> Finding:
+        """A tensor is recorded at every boundary that it crosses, but examined once."""
+        key = tuple(id(x) for pair in pairs for x in pair)
+        if key not in self._known:
+            self._known[key] = self._explain(pairs), pairs  # while they live, their ids are theirs
+        return self._known[key][0]
+
+    def _explain(self, pairs: list[Pair]) -> Finding:
         if not all(x.isfinite().all() for x in pairs[0]):
             return Finding(State.BROKEN, math.inf)
         if all(map(self._is_invariant, pairs)):
@@ -80,14 +90,33 @@ class Explainer:
                 return True
         return False
 
+    def in_local_frames(self, pairs: list[Pair]) -> bool:
+        """Whether an orthogonal map that depends on the input explains this, as in edge frames."""
+        norms = torch.stack(
+            [torch.stack([x.double().norm() for x in pair]) for pair in pairs]
+        ).cpu()
+        if ((norms[:, 0] - norms[:, 1]).abs() > self.threshold / 10 * norms[:, 0]).any():
+            return False
+        before = pairs[0][0]
+        sizes = norms[:, 0] / torch.tensor([x.numel() for x, _ in pairs]).sqrt()
+        if sizes.max() > 1.001 * sizes.min():
+            return True
+        # A normalised tensor keeps its norm whatever was done to it, unless it holds the frames.
+        if before.ndim < 2 or before.shape[-2:].numel() > 4096 or before.shape[-2] < 2:
+            return False
+        gram = before @ before.mT if before.shape[-2] <= before.shape[-1] else before.mT @ before
+        return bool((gram - gram.diagonal(0, -2, -1).diag_embed()).abs().max() < 1e-4 * gram.max())
+
     def _is_invariant(self, pair: Pair) -> bool:
         before, after = pair
         if before.shape != after.shape or not (before.is_floating_point() and before.numel()):
             return torch.equal(before, after)
         return bool(((after - before).abs() <= self.threshold / 100 * before.abs()).all())
 
-    def is_readable(self, pairs: list[Pair]) -> bool:
-        return bool(pairs) and next(self._readings(pairs[:1]), None) is not None
+    def inputs_needed(self, pairs: list[Pair]) -> float:
+        """How many runs give each reading of this tensor ample rows for a fit."""
+        tables = [reading[0][0] for reading in self._readings(pairs[:1])] if pairs else []
+        return max((6 * (x.shape[1] + 8) / len(x) for x in tables if len(x)), default=0)
 
     def _readings(self, pairs: list[Pair], width: int | None = None) -> Iterator[list[Pair]]:
         """Every plausible way to lay the tensors out as matching rows of channels."""
@@ -99,6 +128,10 @@ class Explainer:
             self.sides and shape[-1:] == (3,) and len(shape) > self.ndim + 2
         ):
             axes.append((-2, -1))
+        # Several axes may transform at once, as in an outer product.
+        free = len(shape) - 1 - (self.ndim if self.sides else 0)
+        spans = [(i, i + n) for n in range(1, min(free, 3)) for i in range(1, len(shape) - n)]
+        axes += [(i, j) for i, j in spans[::-1] if max(shape[i : j + 1]) <= _LONGEST_IRREP]
         if len(shape) > 1 and (shape[0] == 3 or (self.sides and len(shape) == self.ndim + 1)):
             axes.append((0, 0))
         if len(shape) < 2 or self.sides:
@@ -179,7 +212,7 @@ class Explainer:
 def _channels_last(x: Tensor, first: int | None, last: int | None) -> Tensor:
     if first is None or last is None or x.ndim == 0:
         return x.unsqueeze(-1)
-    return x.flatten(first, last).movedim(last, -1)
+    return x.flatten(first, last).movedim(first if first >= 0 else last, -1)
 
 
 def _table(rows: Tensor) -> Tensor:

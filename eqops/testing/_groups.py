@@ -11,12 +11,10 @@ import torch
 from torch import Tensor
 
 from ..groups import FiniteGroup, finite_group, random_rotation, rotation_about
-from ..groups._finite import FINITE_NAMES, names_finite_group
+from ..groups._axes import frame_about, split_axis
+from ..groups._finite import FINITE_NAMES, names_finite_group, snap
 from ._element import Element
 from ._subject import Subject
-
-_MIRROR = torch.diag(torch.tensor([-1.0, 1, 1], dtype=torch.float64))
-_UP = torch.tensor([0.0, 0, 1], dtype=torch.float64)
 
 
 class Group:
@@ -58,23 +56,34 @@ class _Finite(Group):
 
 @dataclass
 class _Motions(Group):
+    """With an ``axis``, rotations are about it and mirror planes contain it.
+
+    The rows of ``directions`` span the translations.
+    """
+
     name: str
     rotations: bool = True
     mirrors: bool = False
-    translations: bool = False
+    axis: Tensor | None = None
+    directions: Tensor | None = None
     planar: bool = False
 
     def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
+        if subject.planar and not self.planar:
+            raise ValueError(
+                f"The arguments lie in a plane, but {self.name} leaves it. Name a group about z, "
+                "or say Grid(..., ndim=3)."
+            )
         matrices = self._matrices(count, generator) if self.rotations else []
-        if self.rotations and not self.planar:
+        if self.rotations and self.axis is None:
             matrices += _towards_the_axes(subject)
-        reach = _reach(subject) if self.translations else None
-        if reach is None:
+        directions, reach = self.directions, _reach(subject)
+        if directions is None or reach is None:
             return [Element(matrix) for matrix in matrices]
 
         def translation(length: float = 1) -> Tensor:
             step = torch.randn(3, dtype=torch.float64, generator=generator)
-            return length * reach * (step * (1 - _UP) if self.planar else step)
+            return length * reach * (step @ directions.T @ directions)
 
         # Half of the rotations come alone, so that a report can tell the two faults apart.
         moved = [Element(m, translation() if i % 4 < 2 else None) for i, m in enumerate(matrices)]
@@ -84,36 +93,41 @@ class _Motions(Group):
         if not self.rotations:
             return None
         axis = torch.randn(3, dtype=torch.float64, generator=generator)
-        turn = rotation_about(axis * _UP if self.planar else axis, step)
-        return Element(turn @ element.matrix, element.translation)
+        axis = axis if self.axis is None else self.axis * (axis @ self.axis)
+        return Element(rotation_about(axis, step) @ element.matrix, element.translation)
 
     def contains(self, element: Element) -> bool:
+        step, span, axis = element.translation, self.directions, self.axis
         return (
             not (element.shift or element.orders)
             and (self.rotations or not element.turns)
             and (self.mirrors or not element.mirrors)
-            and (self.translations or element.translation is None)
+            and (axis is None or torch.allclose(element.matrix @ axis, axis))
+            and (step is None or (span is not None and torch.allclose(step @ span.T @ span, step)))
         )
 
     def on_grids(self) -> Group:
-        cube = finite_group("Oh" if self.mirrors else "O", 2 if self.planar else 3)
-        return _Finite(cube, self.name) if self.rotations else self
+        if not self.rotations:
+            return self
+        cube = finite_group("Oh" if self.mirrors else "O").matrices
+        return _Finite(FiniteGroup([m for m in cube if self.contains(Element(m))]), self.name)
 
     def _matrices(self, count: int, generator: torch.Generator) -> list[Tensor]:
-        if self.planar:
-            angles = torch.rand(count, dtype=torch.float64, generator=generator) * math.tau
-            sampled = rotation_about(_UP, angles)
+        eye = torch.eye(3, dtype=torch.float64)
+        if self.axis is None:
+            sampled, axes, normal = random_rotation(count, generator=generator), eye, eye[0]
         else:
-            sampled = random_rotation(count, generator=generator)
+            angles = torch.rand(count, dtype=torch.float64, generator=generator) * math.tau
+            sampled, axes = rotation_about(self.axis, angles), self.axis[None]
+            normal = frame_about(self.axis)[:, 0]
+        mirror = eye - 2 * normal.outer(normal)
         if self.mirrors:
-            sampled[::2] = sampled[::2] @ _MIRROR
-        # Sampling never meets small angles, exact quarter and half turns, or a plain mirror.
-        axes = _UP[None] if self.planar else torch.eye(3, dtype=torch.float64)
-        exact = [rotation_about(a, angle).round() for a in axes for angle in (math.pi / 2, math.pi)]
+            sampled[::2] = sampled[::2] @ mirror
+        # Sampling never meets small angles, quarter and half turns, or a plain reflection.
+        special = [snap(rotation_about(a, t)) for a in axes for t in (math.pi / 2, math.pi)]
         small = [self.near(Element(), angle, generator) for angle in (0.01, 0.2)]
-        mirrors = [_MIRROR] if self.planar else [_MIRROR, -torch.eye(3, dtype=torch.float64)]
-        matrices = [*sampled, *exact, *(element.matrix for element in small if element)]
-        return matrices + mirrors if self.mirrors else matrices
+        matrices = [*sampled, *special, *(element.matrix for element in small if element)]
+        return matrices + [mirror, *[-eye] * (self.axis is None)] * self.mirrors
 
 
 class _Permutations(Group):
@@ -125,7 +139,7 @@ class _Permutations(Group):
             rows for leaf, rows in pairs if leaf.is_real and leaf.layout.per_point
         ][:1]
         counts = dict.fromkeys(rows.shape[-2] for rows in lists if rows.ndim > 1)
-        batches = {len(x): x.flatten().cpu() for leaf, x in pairs if leaf.path.endswith("batch']")}
+        batches = {len(x): x.flatten().cpu() for leaf, x in pairs if leaf.name.endswith("batch")}
 
         def order(n: int) -> Tensor:
             shuffled = torch.randperm(n, generator=generator)
@@ -137,8 +151,10 @@ class _Permutations(Group):
         return [Element(orders={n: order(n) for n in counts}) for _ in range(tries)]
 
 
+@dataclass
 class _Shifts(Group):
-    name = "shifts"
+    name: str
+    along: int | None = None
 
     def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
         shapes = [
@@ -148,6 +164,7 @@ class _Shifts(Group):
         ]
         # A shift must be whole cells of every grid, whatever its resolution.
         periods = [math.gcd(*sides) for sides in zip(*shapes, strict=True)]
+        periods = [n if self.along in (None, i) else 1 for i, n in enumerate(periods)]
         steps = torch.eye(len(periods), dtype=torch.long).tolist()
         steps += torch.randint(2**20, (count // 4, len(periods)), generator=generator).tolist()
         shifts = [tuple(Fraction(k % n, n) for k, n in zip(s, periods, strict=True)) for s in steps]
@@ -161,7 +178,7 @@ _NAMES = [*_IN_A_PLANE, *_IN_A_PLANE.values(), "translations", "permutations", "
 def resolve(group: Any, planar: bool) -> list[Group]:
     """The factors of ``group``: a name, a group, or several joined by "+" or in a list."""
     if isinstance(group, str):
-        return [_named(name, planar) for name in group.split("+")]
+        return [_named(name, planar) for name in re.split(r"\+(?![^(]*\))", group)]
     if isinstance(group, Sequence) and all(isinstance(part, str | FiniteGroup) for part in group):
         return [factor for part in group for factor in resolve(part, planar)]
     return [_Finite(finite_group(group))]
@@ -170,24 +187,35 @@ def resolve(group: Any, planar: bool) -> list[Group]:
 def _named(text: str, planar: bool) -> Group:
     if names_finite_group(text):
         return _Finite(finite_group(text, 2 if planar else 3))
-    key = re.sub(r"[\s()_]", "", text).lower()
+    key, axis, where = split_axis(text)
     name = next((name for name in _NAMES if name.lower() in (key, f"{key}s")), None)
-    if name is None:
+    if name is None or (axis is not None and name in (*_IN_A_PLANE, "permutations")):
         raise ValueError(
-            f"group={text!r} is unknown. Pass one of {', '.join(_NAMES)}, "
-            f"{FINITE_NAMES}, or a FiniteGroup."
+            f"group={text!r} is unknown. Pass one of {', '.join(_NAMES)}, {FINITE_NAMES}, or a "
+            'FiniteGroup. An axis is written as in "SO2 about x" or "shifts along y".'
         )
-    if name in ("permutations", "shifts"):
-        return _Permutations() if name == "permutations" else _Shifts()
+    eye = torch.eye(3, dtype=torch.float64)
+    if name == "permutations":
+        return _Permutations()
+    if name == "shifts":
+        if axis is not None and axis.count_nonzero() > 1:
+            raise ValueError(f"group={text!r}: a grid shifts along its own axes, x, y and z.")
+        return _Shifts(name + where, None if axis is None else int(axis.abs().argmax()))
     if name == "translations":
-        return _Motions(name, rotations=False, translations=True, planar=planar)
+        span = eye[: 3 - planar] if axis is None else axis[None]
+        return _Motions(name + where, False, directions=span, planar=not span[:, 2].any())
     name = _IN_A_PLANE.get(name, name) if planar else name
-    planar = name not in _IN_A_PLANE
-    return _Motions(name, mirrors="S" not in name, translations="E" in name, planar=planar)
+    if axis is None and name not in _IN_A_PLANE:
+        axis = eye[2]
+    span = eye if axis is None else frame_about(axis).T[:2]
+    planar = axis is not None and not axis[:2].any()
+    return _Motions(
+        name + where, True, "S" not in name, axis, span if "E" in name else None, planar
+    )
 
 
 def _towards_the_axes(subject: Subject) -> list[Tensor]:
-    """Turn a lone direction close to each axis, where code that builds frames changes branch."""
+    """Rotate a lone direction close to each axis, where code that builds frames changes branch."""
     pairs = zip(subject.inputs, subject.rows, strict=True)
     vectors = [x for leaf, x in pairs if x.shape[-1] == 3 and leaf.layout.irreps.ls == [1]]
     few = [x.reshape(-1, 3)[0].real.cpu() for x in vectors if 0 < x.numel() <= 24]

@@ -1,25 +1,29 @@
 """A spec fitted to one tensor: where its channels and cells are, and how an element moves it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
-from e3nn.o3 import Irrep, Irreps
+from e3nn.o3 import Irreps
 from torch import Tensor
 
-from ..groups import irreps_to_tensor, move_cells, tensor_to_irreps
+from ..groups import (
+    as_irreps,
+    irreps_to_tensor,
+    move_cells,
+    six_to_tensor,
+    tensor_to_irreps,
+    tensor_to_six,
+)
+from ..groups._cartesian import Order
+from ._arrays import to_tensor
 from ._element import Element
 from ._resample import resample
 
 _LARGE = 2**16  # past this many values, copies in float64 would cost more than many models
 _DENSE = 32  # up to this width, one product with the whole matrix beats one for each block
-
-
-def components(irrep: Irrep, planar: bool) -> slice:
-    """The components that are stored: in a plane, x and y of a vector and z of an axial one."""
-    if planar and irrep.l == 1:
-        return slice(0, 2) if irrep.p == -1 else slice(2, 3)
-    return slice(0, irrep.dim)
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,23 @@ class Layout:
     indices: bool = False
     per_point: bool = True
     grid_ndim: int = 0
+    order: Order | None = None  # of a Cartesian tensor that is listed as six components
+    shear: int = 1  # the factor on three of the six
+    corner_dim: int | None = None  # of oriented faces
+
+    @property
+    def labels(self) -> list[str]:
+        """What reports call each block."""
+        return [str(block) for block in self.irreps]
 
     @cached_property
     def sizes(self) -> list[int]:
         """The width of one channel of each block."""
-        parts = [components(irrep, self.planar) for _, irrep in self.irreps]
-        return [part.stop - part.start for part in parts]
+        return [irrep.dim for _, irrep in self.stored]
+
+    @cached_property
+    def stored(self) -> Irreps:
+        return as_irreps(self.irreps, ndim=2) if self.planar else self.irreps
 
     @cached_property
     def channel_of_column(self) -> Tensor:
@@ -63,26 +78,28 @@ class Layout:
     def to_rows(self, x: Tensor) -> Tensor:
         if x.numel() <= _LARGE or x.dtype != torch.float32:
             x = x.to(torch.complex128 if x.is_complex() else torch.float64)
-        if self.cartesian:
+        if self.cartesian and self.order is None:
             return tensor_to_irreps(x)
-        return x.unsqueeze(-1) if self.channel_dim is None else x.movedim(self.channel_dim, -1)
+        x = x.unsqueeze(-1) if self.channel_dim is None else x.movedim(self.channel_dim, -1)
+        if self.order is None:
+            return x
+        return tensor_to_irreps(six_to_tensor(x, self.order) / self._shears(x), symmetric=True)
 
     def from_rows(self, rows: Tensor) -> Tensor:
-        if self.cartesian:
-            return irreps_to_tensor(rows)
+        if self.order is not None:
+            rows = tensor_to_six(irreps_to_tensor(rows) * self._shears(rows), self.order)
+        elif self.cartesian:
+            return irreps_to_tensor(rows, ndim=3 - self.planar)
         return rows.squeeze(-1) if self.channel_dim is None else rows.movedim(-1, self.channel_dim)
 
     def act(self, element: Element, rows: Tensor) -> Tensor:
-        if element.turns and element.only_flips and self.grid_ndim:
-            rows = self._flip(element, rows)
-        elif element.turns:
-            rows = self._turn(element, self._move_cells(element, rows))
-        if self.affine and element.translation is not None:
-            rows = rows + element.translation[: rows.shape[-1]].to(rows)
+        rows = self._transform(element, rows)
         if self.grid_ndim and element.shift:
             dims = self.grid_dims
             cells = [int(s * rows.shape[d]) for s, d in zip(element.shift, dims, strict=True)]
             rows = rows.roll(cells, dims)
+        if self.corner_dim is not None and element.mirrors:
+            rows = _rewind(rows.movedim(self.corner_dim, -1)).movedim(-1, self.corner_dim)
         return self._reorder(element, rows) if element.orders else rows
 
     def peak(self, rows: Tensor) -> Tensor:
@@ -98,6 +115,18 @@ class Layout:
         flat = rows.reshape(-1, rows.shape[-1])
         free = (self.scalar_columns | self.affine).to(rows.device)
         return self.peak(flat - flat.mean(0) * free if free.any() else flat)
+
+    def _shears(self, like: Tensor) -> Tensor:
+        return (self.shear - (self.shear - 1) * torch.eye(3)).to(like)
+
+    def _transform(self, element: Element, rows: Tensor) -> Tensor:
+        if element.turns and element.only_flips and self.grid_ndim:
+            rows = self._flip(element, rows)
+        elif element.turns:
+            rows = self._turn(element, self._move_cells(element, rows))
+        if self.affine and element.translation is not None:
+            rows = rows + element.translation[: rows.shape[-1]].to(rows)
+        return rows
 
     def _flip(self, element: Element, rows: Tensor) -> Tensor:
         """Reversing axes only changes the signs of components, which needs no second copy."""
@@ -131,8 +160,7 @@ class Layout:
     def _turn(self, element: Element, rows: Tensor) -> Tensor:
         if all(irrep.is_scalar() for _, irrep in self.irreps):
             return rows
-        parts = [(n, irrep, components(irrep, self.planar)) for n, irrep in self.irreps if n]
-        blocks = [(n, element.on(irrep)[part, part].T.to(rows)) for n, irrep, part in parts]
+        blocks = [(n, element.on(irrep).T.to(rows)) for n, irrep in self.stored if n]
         if rows.shape[-1] <= _DENSE:
             return _times(rows, [d for n, d in blocks for _ in range(n)], self.grid_ndim)
         pieces = rows.split([n * len(d) for n, d in blocks], -1)
@@ -142,12 +170,48 @@ class Layout:
     def _reorder(self, element: Element, rows: Tensor) -> Tensor:
         if self.indices:
             order = next(iter(element.orders.values()))
-            return order.argsort().to(rows)[rows.long()]
+            return order.argsort().to(rows)[rows.long()].where(rows >= 0, rows)
         if self.per_point and not self.grid_ndim:
             for dim, count in enumerate(rows.shape[:-1]):
                 if count in element.orders:
                     rows = rows.index_select(dim, element.orders[count].to(rows.device))
         return rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class CustomLayout(Layout):
+    """Copies of a user's representation. ``irreps`` only counts them."""
+
+    matrix: Callable[[Tensor], Any]
+    size: int
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"{self.irreps.num_irreps}x{self.size}d"]
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return [self.size]
+
+    def represent(self, element: Element) -> Tensor:
+        given = element.homogeneous if self.affine else element.matrix
+        d = to_tensor(self.matrix(given.clone(memory_format=torch.contiguous_format))).detach()
+        return d.to("cpu", torch.promote_types(d.dtype, torch.float64))
+
+    def _transform(self, element: Element, rows: Tensor) -> Tensor:
+        if not (element.turns or (self.affine and element.translation is not None)):
+            return rows
+        rows = self._move_cells(element, rows) if element.turns else rows
+        return (rows.unflatten(-1, (-1, self.size)) @ self.represent(element).T.to(rows)).flatten(
+            -2
+        )
+
+
+def _rewind(faces: Tensor) -> Tensor:
+    """Reverse the corners along the last axis, and leave padding at the end."""
+    places = torch.arange(faces.shape[-1], device=faces.device)
+    corners = (faces >= 0).sum(-1, keepdim=True)
+    return faces.gather(-1, torch.where(places < corners, corners - 1 - places, places))
 
 
 def _times(rows: Tensor, blocks: list[Tensor], grid_ndim: int) -> Tensor:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ._layout import CustomLayout
 from ._subject import Leaf, Rows, Subject
 
 _POOL = 100_003  # a prime, so that repeating this many random numbers lines up with no grid
@@ -41,6 +42,8 @@ def _direction(leaf: Leaf, rows: Tensor, generator: torch.Generator, free: bool)
     else:
         size = size.where(size > 0, peak.max() if peak.any() else 1.0)
     size = size[layout.channel_of_column].to(rows.device, rows.real.dtype)
+    if isinstance(layout, CustomLayout) and not free:  # zeros and ones may be structural
+        return noise * torch.minimum(rows.abs(), size) * (rows.real != rows.real.round())
     if free or layout.grid_ndim or not layout.scalar_columns.any():
         return noise * size
     # Scalars keep their sign, and whole numbers may be labels or masks.

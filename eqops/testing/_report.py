@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from torch import Tensor
+
 from .._extras import require
 from ._element import Element
 
@@ -47,9 +49,12 @@ class Report:
     worst : Element
         The element with the largest error: its ``matrix``, ``translation`` and ``degrees``.
     holds : str or None
-        After a failure, the largest standard group that does hold.
+        After a failure, the largest group that does hold, as ``group=`` would spell it.
+    axis : Tensor or None
+        The unit axis of that group, or the normal of its mirror plane.
     culprit : str or None
-        The dotted name of the first module that breaks the symmetry, or None if unsure.
+        The dotted name of the first module that breaks the symmetry. If it is None, a note
+        says why.
     inferred : bool
         Whether the culprit was found without declared irreps.
     samples, layers : list
@@ -78,6 +83,7 @@ class Report:
     inferred: bool = False
     layers: list[Layer] = field(default_factory=list)
     calls: int = 0
+    axis: Tensor | None = None
 
     @property
     def passed(self) -> bool:
@@ -97,7 +103,7 @@ class Report:
         if self.verdict == "failed":
             lines.append(f"Worst element: {self.worst}")
         if self.holds:
-            rest = f"{'fails' if self.verdict == 'failed' else 'not exact under'} {self.group}"
+            rest = f"{'fails' if self.verdict == 'failed' else 'not proved for'} {self.group}"
             lines.append(f"Symmetry: passes {self.holds}, {rest}")
         if self.culprit is not None:
             basis = "inferred from its output" if self.inferred else "by its declared irreps"
@@ -110,6 +116,7 @@ class Report:
         """Plain values only. An error that is not finite becomes None, as JSON requires."""
         names = "verdict passed group dtype error holds culprit inferred notes calls"
         content = {name: getattr(self, name) for name in names.split()} | {
+            "axis": None if self.axis is None else self.axis.tolist(),
             "worst": self.worst.to_dict(),
             "blocks": [asdict(block) for block in self.blocks],
             "layers": [asdict(layer) for layer in self.layers],

@@ -1,4 +1,4 @@
-"""Turning a grid by a matrix that does not map cells onto cells."""
+"""Rotating a grid by a matrix that does not map cells onto cells."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torch.nn.functional import grid_sample
 
 
 def resample(rows: Tensor, matrix: Tensor) -> Tensor:
-    """Interpolate ``(..., *sides, C)`` linearly at the turned cells. Values do not turn."""
+    """Interpolate ``(..., *sides, C)`` linearly at the rotated cells. Values do not rotate."""
     ndim = len(matrix)
     sides = rows.shape[-1 - ndim : -1]
     source = 2 * (_centres(sides) @ matrix) / torch.tensor(sides)

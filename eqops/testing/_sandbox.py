@@ -4,15 +4,18 @@ import functools
 import inspect
 import random
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.parameter import is_lazy
+
+from ._arrays import is_real
+
+Weigh = Callable[[Tensor, str], Tensor]  # from a parameter and its name to a new tensor
 
 
 class Sandbox(ExitStack):
@@ -21,16 +24,19 @@ class Sandbox(ExitStack):
     def __init__(self, fn: Callable[..., Any], seed: int, random_weights: bool = False) -> None:
         super().__init__()
         self._fn = fn
-        self._seed = seed
+        self.seed = seed
         self._random = torch.Generator().manual_seed(seed) if random_weights else None
         self._known = dict(_reachable(fn, "", depth=3))
-        self._held: dict[nn.Module, None] = {}
-        self._called: dict[nn.Module, None] = {}
+        self._held: dict[nn.Module, bool] = {}  # whether each was in training mode
+        self.called: dict[nn.Module, None] = {}
         self._states: dict[nn.Module, _State] = {}
         self._weights: set[Tensor] = set()
+        self._device = torch.get_default_device()
         self._devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
 
     def __enter__(self) -> "Sandbox":
+        if self._device.type != "cpu":  # the tester's own small tensors belong on the CPU
+            self.enter_context(torch.device("cpu"))
         self.enter_context(torch.inference_mode(False))
         self.enter_context(torch.random.fork_rng(self._devices))
         self.callback(random.setstate, random.getstate())
@@ -44,40 +50,72 @@ class Sandbox(ExitStack):
     def modules(self) -> list[nn.Module]:
         return list(self._held)
 
+    @property
+    def training(self) -> bool:
+        """Whether the user had left any module that runs in training mode."""
+        return any(self._held.get(module) for module in self.called)
+
+    def running(self) -> AbstractContextManager[Any]:
+        """Give the model the user's default device."""
+        return nullcontext() if self._device.type == "cpu" else self._device
+
     @contextmanager
     def discovering(self) -> Iterator[None]:
         """Also take hold of every module that is called in this block."""
 
         def notice(module: nn.Module, _: Any) -> None:
-            with torch._C._DisableFuncTorch():  # a copy made inside vmap or grad is no real tensor
-                self._hold(module)
-            self._called[module] = None
+            # A copy made inside torch.func.grad is no real tensor, but nothing is written there.
+            self._hold(module, copies=not is_wrapped(torch.empty(0, device="cpu")))
+            self.called[module] = None
 
         with register_module_forward_pre_hook(notice):
             yield
-        for module in self._called:  # lazy modules have their weights by now
+        for module in self._held:  # lazy modules have their weights by now
             self._lend_weights(module)
             self._save_buffers(module)
 
+    @contextmanager
+    def varied(self, weigh: Weigh | None = None, *, training: bool = False) -> Iterator[None]:
+        """Change every weight, or go back to the user's modes: to training if all were in eval."""
+        self.reset()
+        modes = {m: training and (given or not self.training) for m, given in self._held.items()}
+        with ExitStack() as undo:
+            undo.callback(setattr, self, "_states", self._states)
+            for module in self._held:
+                undo.callback(_State(module).restore, fully=True)
+            undo.callback(_set_modes, dict.fromkeys(modes, False))
+            _set_modes(dict.fromkeys(modes, True))  # a module may cache its weights in eval()
+            weights = {w: n for m in self._held for n, w in m.named_parameters(recurse=False)}
+            for weight, name in weights.items():
+                if weight in self._weights:
+                    undo.callback(setattr, weight, "data", weight.data)
+                    x = weight.data.clone()
+                    weight.data = weigh(x, name) if weigh and is_real(x) and x.numel() else x
+            _set_modes(modes)
+            self._states = {}
+            for module in self._held:
+                self._save_buffers(module)
+            yield
+
     def reset(self) -> None:
         """Give the next call the same random numbers and buffers as every other."""
-        torch.default_generator.manual_seed(self._seed)
+        torch.default_generator.manual_seed(self.seed)
         if self._devices:
-            torch.cuda.manual_seed_all(self._seed)
-        random.seed(self._seed)
-        np.random.seed(self._seed % 2**32)
+            torch.cuda.manual_seed_all(self.seed)
+        random.seed(self.seed)
+        np.random.seed(self.seed % 2**32)
         for state in self._states.values():
             state.restore()
 
     def drew_random_numbers(self) -> bool:
         """Whether PyTorch's generator has been used since the last reset."""
-        fresh = torch.Generator().manual_seed(self._seed)
+        fresh = torch.Generator().manual_seed(self.seed)
         return not torch.equal(torch.get_rng_state(), fresh.get_state())
 
     def names(self) -> dict[nn.Module, str]:
         """Dotted names within the model, or from the variables that hold several models."""
-        used = [m for m in self._known if any(part in self._called for part in m.modules())]
-        candidates = list(dict.fromkeys([*used, *self._called]))
+        used = [m for m in self._known if any(part in self.called for part in m.modules())]
+        candidates = list(dict.fromkeys([*used, *self.called]))
         inner = {part for m in candidates for part in m.modules() if part is not m}
         roots = [module for module in candidates if module not in inner]
         names: dict[nn.Module, str] = {}
@@ -90,31 +128,30 @@ class Sandbox(ExitStack):
                 names.setdefault(module, name)
         return names
 
-    def _hold(self, root: nn.Module) -> None:
+    def _hold(self, root: nn.Module, *, copies: bool = True) -> None:
         if root in self._held:
             return
         fresh = [module for module in root.modules() if module not in self._held]
         for module in fresh:
-            self._held[module] = None
-            self.callback(setattr, module, "training", getattr(module, "training", False))
-        for module in fresh:  # some modules work their weights into a cache in eval()
+            self._held[module] = getattr(module, "training", False)
+            self.callback(setattr, module, "training", self._held[module])
+        for module in fresh * copies:  # some modules work their weights into a cache in eval()
             self._lend_weights(module)
         with suppress(NotImplementedError):  # an exported program has its mode built in
             root.eval()
-        for module in fresh:
+        for module in fresh * copies:
             self._save_buffers(module)
 
     def _save_buffers(self, module: nn.Module) -> None:
-        buffers: dict[str, Any] = dict(module._buffers.items())
-        if buffers and module not in self._states and not any(map(is_lazy, buffers.values())):
-            self._states[module] = _State(module, buffers)
+        buffers = module._buffers.items()  # named_buffers() leaves out those that are None
+        if buffers and module not in self._states and not any(is_lazy(x) for _, x in buffers):
+            self._states[module] = _State(module)
 
     def _lend_weights(self, module: nn.Module) -> None:
         for weight in module.parameters(recurse=False):
-            borrowed = (
-                weight in self._weights or not weight.is_leaf or is_functorch_wrapped_tensor(weight)
-            )
-            if not (borrowed or is_lazy(weight) or weight.is_inference()):
+            if weight in self._weights or is_lazy(weight):
+                continue
+            if weight.is_leaf and not (is_wrapped(weight) or weight.is_inference()):
                 self._weights.add(weight)
                 self._lend(weight)
 
@@ -123,28 +160,49 @@ class Sandbox(ExitStack):
         self.callback(setattr, weight, "grad", weight.grad)
         self.callback(setattr, weight, "data", weight.data)
         copy = weight.detach().clone()
-        if self._random and (copy.is_floating_point() or copy.is_complex()) and copy.numel():
-            noise = torch.rand(copy.shape, generator=self._random, dtype=copy.dtype) - 0.5
+        if self._random and is_real(copy) and copy.numel():
+            noise = (
+                torch.rand(copy.shape, generator=self._random, dtype=copy.dtype, device="cpu") - 0.5
+            )
             copy += noise.to(copy.device) * (copy.abs().mean().item() or 1.0)
         weight.grad, weight.data = None, copy
 
 
+def is_wrapped(x: Tensor) -> bool:
+    """Whether this tensor lives inside ``vmap``, ``grad`` or another transform of torch.func."""
+    return torch.func.debug_unwrap(x, recurse=False) is not x
+
+
+def _set_modes(modes: dict[nn.Module, bool]) -> None:
+    for module, training in modes.items():
+        if getattr(module, "training", training) != training:
+            with suppress(NotImplementedError):
+                module.train(training)
+
+
 class _State:
-    """A module's buffers, as they were when the check began."""
+    """A module's buffers and attributes, as they are now."""
 
-    def __init__(self, module: nn.Module, buffers: dict[str, Any]) -> None:
+    def __init__(self, module: nn.Module) -> None:
         self._module = module
-        self._buffers = buffers
+        self._buffers: dict[str, Any] = dict(module._buffers.items())
         self._attributes = {key: value for key, value in vars(module).items() if key != "training"}
-        dense = [x for x in buffers.values() if x is not None and x.layout == torch.strided]
-        self._values = [(x, x.detach().clone()) for x in dense]
+        real = [x for x in self._buffers.values() if x is not None and not is_lazy(x)]
+        self._values = [(x, x.detach().clone()) for x in real if x.layout == torch.strided]
 
-    def restore(self) -> None:
-        now = self._module._buffers
+    def restore(self, *, fully: bool = False) -> None:
+        """Attributes are restored only with a buffer that was replaced, unless ``fully``."""
+        now, attributes = self._module._buffers, vars(self._module)
+        if fully and isinstance(now, dict):  # a TorchScript module has fixed attributes
+            now.clear()
+            now.update(self._buffers)
+            for name in attributes.keys() - {"training", *self._attributes}:
+                del attributes[name]
+            attributes.update(self._attributes)
         for name, buffer in self._buffers.items():
             if name in now and now[name] is not buffer:
                 now[name] = buffer
-                vars(self._module).update(self._attributes)  # a cache's key goes with its value
+                attributes.update(self._attributes)  # a cache's key goes with its value
         for buffer, value in self._values:
             if not torch.equal(buffer, value):
                 buffer.data = buffer.data.resize_as_(value).copy_(value)

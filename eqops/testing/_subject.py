@@ -1,7 +1,8 @@
 """The callable under test, as a function from rows to rows."""
 
+import re
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,19 +11,20 @@ import torch
 from torch import Tensor
 
 from .._checks import check_finite
+from ._arrays import Restore, is_number, is_real, restorer, to_tensor
 from ._element import Element
-from ._layout import Layout
+from ._layout import CustomLayout, Layout
 from ._sandbox import Sandbox
 from ._specs import Indices, Scalars, Spec, mismatch
-from ._tree import MISSING, is_array, walk
-from ._wide import EagerMode, Wide
+from ._tree import MISSING, Slot, Tree
+from ._wide import Wide
 
 Rows = list[Tensor]
 
 
 @dataclass(frozen=True)
 class Leaf:
-    """A tensor that has a spec, with the value that it had in the first call."""
+    """An array that has a spec, with the value that it had in the first call."""
 
     path: str
     layout: Layout
@@ -30,7 +32,11 @@ class Leaf:
 
     @property
     def is_real(self) -> bool:
-        return self.value.is_floating_point() or self.value.is_complex()
+        return is_real(self.value)
+
+    @property
+    def name(self) -> str:
+        return _last_name(self.path)
 
 
 class Subject:
@@ -53,50 +59,105 @@ class Subject:
         self.calls = 0
         self.unchecked: list[str] = []
         self.passed_through: list[str] = []
+        self.defaulted: list[str] = []  # they look like vectors, but fell to a dict's default
         self.inputs: list[Leaf] = []
         self.outputs: list[Leaf] = []
         self._arguments = arguments
+        self._trees = [Tree(*pair, path) for path, pair in arguments.items()]
+        self._arrays: dict[str, tuple[Tensor, Restore]] = {}
         self._output_spec = Scalars() if output is None else output
         self._grad = False
-        for path, (values, specs) in arguments.items():
-            walk(values, specs, path, self._add_input)
+        slots = [slot for tree in self._trees for slot in tree.slots]
+        _require_specs(slots, "to pass it through unchanged")
+        for slot in slots:
+            self._add_input(slot)
         self._check_plane(planar)
         self.rows = [leaf.layout.to_rows(leaf.value.detach()) for leaf in self.inputs]
         with sandbox.discovering():
             result = self._first_call()
         self.random = sandbox.drew_random_numbers()
-        walk(result, self._output_spec, "output", self._add_output)
+        results = Tree(result, self._output_spec, "output").slots
+        _require_specs(results, "to leave it unchecked")
+        for slot in results:
+            self._add_output(slot)
         if not self.outputs:
             raise ValueError(
-                f"The function returned {type(result).__name__} with no tensor that has a spec, "
-                "so there is nothing to check. Return a tensor and describe it with output=."
+                f"The function returned {type(result).__name__} with no array that has a spec, "
+                "so there is nothing to check. Return an array and describe it with output=."
             )
         self._check_plane(planar)
+        paths = {leaf.path for leaf in self.leaves}
+        self.foreign = any(
+            slot.path in paths and not isinstance(slot.value, Tensor) for slot in slots + results
+        )
+        if self.foreign and not sandbox.called:  # a calculator may have answered from its cache
+            with sandbox.discovering():
+                self.flush()
 
     def __call__(
         self,
         rows: Rows,
         element: Element | None = None,
         wide: Wide | None = None,
-        watch: EagerMode | None = None,
+        watch: AbstractContextManager[Any] | None = None,
     ) -> Rows:
         """The output for ``rows``, moved first by ``element``."""
-        found: dict[str, Any] = {}
         with watch or nullcontext():
-            result = self._call(rows, element, wide)
-            walk(result, self._output_spec, "output", lambda x, _, path: found.setdefault(path, x))
-            return [a.layout.to_rows(_tensor(found[a.path]).detach()) for a in self.outputs]
+            try:
+                result = self._call(rows, element, wide)
+            except RuntimeError:
+                if not (wide and wide.insist()):
+                    raise
+                result = self._call(rows, element, wide)
+            found = {s.path: s.value for s in Tree(result, self._output_spec, "output").slots}
+            return [a.layout.to_rows(to_tensor(found[a.path]).detach()) for a in self.outputs]
 
     def move(self, element: Element, rows: Rows) -> Rows:
         return [leaf.layout.act(element, x) for leaf, x in zip(self.inputs, rows, strict=True)]
+
+    def flush(self) -> None:
+        """Call the model on another input, since it may remember its answer for the last one."""
+        rows = [x * 1.001 if a.is_real else x for a, x in zip(self.inputs, self.rows, strict=True)]
+        with suppress(Exception):
+            self._call(rows)
+
+    def check_delivery(self, element: Element) -> None:
+        """Refuse an object or an adapter that does not take the new values."""
+        if not any(slot.in_object for tree in self._trees for slot in tree.slots):
+            return
+        given = self._fresh(self.rows, element, wide=False)
+        built = self._build({path: x.clone() for path, x in given.items()})
+        for value, (path, (_, specs)) in zip(built, self._arguments.items(), strict=True):
+            for slot in Tree(value, specs, path).slots:
+                if slot.path in given:
+                    old = self._arrays[slot.path][0].detach()
+                    moved = not torch.equal(given[slot.path], old)
+                    if moved and torch.equal(to_tensor(slot.value).to(old), old):
+                        raise ValueError(
+                            f"{slot.path} keeps its old values when it is rebuilt with new ones. "
+                            "Give an Adapter whose pack uses every array that it is passed."
+                        )
 
     @property
     def leaves(self) -> list[Leaf]:
         return self.inputs + self.outputs
 
     @property
+    def size(self) -> int:
+        return sum(leaf.value.numel() for leaf in self.leaves)
+
+    @property
     def has_grids(self) -> bool:
         return any(leaf.layout.grid_ndim for leaf in self.leaves)
+
+    @property
+    def custom(self) -> dict[str, CustomLayout]:
+        """The user's own representations, which may know only the group under test."""
+        return {a.path: a.layout for a in self.leaves if isinstance(a.layout, CustomLayout)}
+
+    @property
+    def has_positions(self) -> bool:
+        return any(leaf.layout.affine for leaf in self.inputs)
 
     @property
     def planar(self) -> bool:
@@ -116,87 +177,101 @@ class Subject:
         return self._call(self.rows)
 
     def _call(self, rows: Rows, element: Element | None = None, wide: Wide | None = None) -> Any:
-        moved = self.move(element, rows) if element else rows
-        parts = list(zip(self.inputs, rows, moved, strict=True))
-        typed = {leaf.path: leaf.layout.from_rows(x) for leaf, _, x in parts}
-        new = {leaf.path for leaf, original, x in parts if x is not original}
-
-        def fresh(value: Any, _: Any, path: str) -> Any:
-            if not is_array(value):
-                return value
-            like = _tensor(value)
-            x = typed.get(path, like).detach()
-            dtype = torch.float64 if wide and like.is_floating_point() else like.dtype
-            form = torch.contiguous_format if x.layout == torch.strided else torch.preserve_format
-            x = x.to(dtype, copy=not (path in new and x.is_contiguous()), memory_format=form)
-            if isinstance(value, np.ndarray):
-                return x.numpy()
-            x.requires_grad_(like.requires_grad)
-            return x if like.is_leaf else x.clone()
-
         self.calls += 1
         self.sandbox.reset()
         with torch.set_grad_enabled(self._grad):
-            args, kwargs = (walk(*pair, path, fresh) for path, pair in self._arguments.items())
-            with wide or nullcontext():
+            args, kwargs = self._build(self._fresh(rows, element, wide is not None))
+            with self.sandbox.running(), wide.running() if wide else nullcontext():
                 return self.fn(*args, **kwargs)
 
-    def _add_input(self, value: Any, spec: Any, path: str) -> Any:
-        if not is_array(value):
-            if isinstance(spec, Spec) and isinstance(value, float | int):
-                _check_plain_number(value, spec, path)
-            return value
-        x = _tensor(value)
-        real = x.is_floating_point() or x.is_complex()
-        if spec is MISSING:
-            if real:
-                raise _no_spec(x, path, "to pass it through unchanged")
-            spec = Indices() if path.endswith(("edge_index']", "'face']")) else Scalars()
-        if spec is None:
-            self.passed_through += [path] if real else []
-            return value
+    def _fresh(self, rows: Rows, element: Element | None, wide: bool) -> dict[str, Tensor]:
+        """Every array among the arguments, in memory that the model may write to."""
+        moved = self.move(element, rows) if element else rows
+        values = {path: (like, False) for path, (like, _) in self._arrays.items()}
+        for leaf, original, x in zip(self.inputs, rows, moved, strict=True):
+            if leaf.is_real or x is not original:  # large integers would not survive as rows
+                values[leaf.path] = leaf.layout.from_rows(x), x is not original
+        fresh = {}
+        for path, (x, new) in values.items():
+            like = self._arrays[path][0]
+            dtype = torch.float64 if wide and like.is_floating_point() else like.dtype
+            form = torch.contiguous_format if x.layout == torch.strided else torch.preserve_format
+            copy = not (new and x.is_contiguous())
+            fresh[path] = x.detach().to(dtype, copy=copy, memory_format=form)
+        return fresh
+
+    def _build(self, values: dict[str, Tensor]) -> list[Any]:
+        def fill(slot: Slot) -> Any:
+            known = slot.path in values
+            return self._arrays[slot.path][1](values[slot.path]) if known else slot.value
+
+        return [tree.build(fill) for tree in self._trees]
+
+    def _add_input(self, slot: Slot) -> None:
+        path, spec = slot.path, slot.spec
+        if is_number(slot.value):
+            if isinstance(spec, Spec) and slot.listed:
+                _check_plain_number(slot.value, spec, path)
+            return
+        x = to_tensor(slot.value)
+        if not is_real(x) and (spec is MISSING or not (slot.listed or isinstance(spec, Indices))):
+            spec = Indices() if _names_indices(path) else Scalars()
+        if isinstance(spec, Spec) or isinstance(slot.value, Tensor | np.ndarray):
+            self._arrays[path] = x, restorer(slot.value)
+        layout = spec.fit(x, path) if isinstance(spec, Spec) else None
+        still = layout is None or bool(layout.scalar_columns.all())
+        if still and not slot.listed and is_real(x) and x.shape[-1:] == (3,) and x.any():
+            self.defaulted.append(path)
+        if layout is None:
+            self.passed_through += [path] if is_real(x) and slot.listed else []
+            return
         check_finite(x, path)
-        leaf = Leaf(path, spec.fit(x, path), x)
-        if not real and not leaf.layout.scalar_columns.all():
+        if not (is_real(x) or still):
             raise ValueError(
-                f"{path} has dtype {x.dtype}, which cannot hold turned {leaf.layout.irreps}. "
+                f"{path} has dtype {x.dtype}, which cannot hold rotated {layout.irreps}. "
                 "Pass it as floating point."
             )
-        self.inputs.append(leaf)
-        return value
+        self.inputs.append(Leaf(path, layout, x))
 
-    def _add_output(self, value: Any, spec: Any, path: str) -> Any:
-        if is_array(value) or (
-            isinstance(spec, Spec) and isinstance(value, float | int | np.number)
-        ):
-            x = _tensor(value).detach()
-            if isinstance(spec, Spec):
-                self.outputs.append(Leaf(path, spec.fit(x, path), x))
-            elif spec is MISSING and x.is_floating_point():
-                raise _no_spec(x, path, "to leave it unchecked")
-            else:
-                self.unchecked.append(path)
-        return value
+    def _add_output(self, slot: Slot) -> None:
+        x = to_tensor(slot.value).detach()
+        if isinstance(slot.spec, Spec) and (slot.listed or is_real(x)):
+            self.outputs.append(Leaf(slot.path, slot.spec.fit(x, slot.path), x))
+        elif (slot.listed or slot.spec is MISSING) and not (slot.in_object and not is_real(x)):
+            self.unchecked.append(slot.path)
 
     def _check_plane(self, planar: bool) -> None:
         """Two components make a vector only where the group or a grid says so."""
         if not (planar or any(leaf.layout.grid_ndim == 2 for leaf in self.leaves)):
             for leaf in self.leaves:
-                if leaf.layout.planar:
+                if leaf.layout.planar and leaf.layout.stored.dim != leaf.layout.irreps.dim:
                     raise mismatch(leaf.value, leaf.path, leaf.layout)
 
 
-def _tensor(value: Any) -> Tensor:
-    return value if isinstance(value, Tensor) else torch.from_numpy(np.array(value, order="C"))
+def _last_name(path: str) -> str:
+    return re.findall(r"\w+", path)[-1]
+
+
+def _names_indices(path: str) -> bool:
+    return _last_name(path).endswith("edge_index") or _last_name(path) == "face"
 
 
 def _check_plain_number(value: float, spec: Spec, path: str) -> None:
-    if not spec.fit(_tensor(value), path).scalar_columns.all():
-        raise ValueError(f"{path} is the number {value}, which cannot be turned. Pass a tensor.")
+    if not spec.fit(to_tensor(value), path).scalar_columns.all():
+        raise ValueError(f"{path} is the number {value}, which cannot be rotated. Pass a tensor.")
 
 
-def _no_spec(x: Tensor, path: str, meaning: str) -> ValueError:
-    return ValueError(
-        f"{path} is a floating-point tensor of shape {tuple(x.shape)} with no spec. Say how it "
-        f"transforms with Points(), Features(irreps) or Grid(irreps), or give None {meaning}."
+def _require_specs(slots: list[Slot], meaning: str) -> None:
+    bare = [s for s in slots if s.spec is MISSING and not is_number(s.value)]
+    arrays = [(slot, to_tensor(slot.value)) for slot in bare]
+    missing = [(s.path, x) for s, x in arrays if is_real(x) and (not s.in_object or x.any())]
+    if not missing:
+        return
+    (path, x), *rest = missing
+    others = ", ".join(f"{path} {tuple(x.shape)}" for path, x in rest)
+    raise ValueError(
+        f"{path} is a floating-point tensor of shape {tuple(x.shape)} with no spec"
+        f"{f', and so are {others}' * bool(rest)}. Say how it transforms with Points(), "
+        f"Features(irreps) or Grid(irreps), or give None {meaning}. In a dict of specs, the key "
+        "... gives the default for all keys that are not listed."
     )

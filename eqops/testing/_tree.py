@@ -1,58 +1,155 @@
-"""Nested arguments and results, walked together with their specs."""
+"""Nested arguments and results, matched with their specs. No spec is ever dropped."""
 
-import copy
-import dataclasses
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
+import torch
 from e3nn.o3 import Irrep, Irreps
-from torch import Tensor
 
-from ._specs import Features, Spec
+from ._arrays import is_array, is_number, is_real, to_tensor
+from ._containers import Route, attributes_of, contents, is_setting, items_of, rebuild
+from ._specs import Adapter, Features, Scalars, Spec
 
 MISSING: Any = object()
-Visit = Callable[[Any, Any, str], Any]
+_DEPTH = 2  # of plain objects in each other, searched for arrays that were given no spec
 
 
-def walk(value: Any, spec: Any, path: str, visit: Visit) -> Any:
-    """Rebuild ``value`` with ``visit(leaf, spec, path)`` in place of each leaf.
+@dataclass(frozen=True)
+class Slot:
+    """An array or a number. Its ``spec`` is a :class:`Spec`, None, or ``MISSING``.
 
-    The spec that reaches ``visit`` is a :class:`Spec`, None, or ``MISSING`` if none was given.
-    One spec given for a container covers all that it holds.
+    Unless it is ``listed``, the spec is the default of a dict's other keys. A slot ``in_object``
+    belongs to a plain object, whose unused arrays of zeros need no spec.
     """
-    spec = _as_spec(spec, path)
-    items = items_of(value)
-    nested = isinstance(spec, tuple | list | Mapping)
-    if items is None:
+
+    path: str
+    value: Any = None
+    spec: Any = MISSING
+    listed: bool = True
+    in_object: bool = False
+
+
+Fill = Callable[[Slot], Any]
+Build = Callable[[Fill], Any]
+
+
+class Tree:
+    """The ``slots`` of a value. ``build(fill)`` copies it, with ``fill(slot)`` in each."""
+
+    def __init__(self, value: Any, spec: Any, path: str) -> None:
+        self.slots: list[Slot] = []
+        self.build = self._named(Slot(path, value, spec))
+
+    def _named(self, node: Slot) -> Build:
+        """Open a value whose spec the user wrote for it."""
+        node, count = replace(node, spec=_as_spec(node.spec, node.path)), len(self.slots)
+        build = self._open(node)
+        if isinstance(node.spec, Spec) and node.listed and len(self.slots) == count:
+            raise _unreached(node)
+        return build
+
+    def _open(self, node: Slot) -> Build:
+        value, spec = node.value, node.spec
+        if isinstance(spec, Adapter):
+            return self._adapt(node)
+        items = None if _is_list_of_numbers(value, spec) else items_of(value)
+        if items is not None:
+            return self._open_items(node, items, "[{!r}]")
         if isinstance(spec, tuple | list) and len(spec) == 1:
-            return walk(value, spec[0], path, visit)
-        if nested and value is not None:
+            return self._named(replace(node, spec=spec[0]))
+        bare = is_number(value) or is_array(value) or _is_list_of_numbers(value, spec)
+        if (
+            isinstance(spec, Mapping)
+            and not is_setting(value)
+            and (attributes_of(value) or not bare)
+        ):
+            return self._open_object(node)
+        if isinstance(spec, tuple | list | Mapping):
             raise ValueError(
-                f"{path} is one {type(value).__name__}, but its spec is {spec}. "
-                "Specs nest like the values: give it one spec."
+                f"{node.path} is one {type(value).__name__}, but its spec is {spec}. Specs nest "
+                "like the values: give it one spec, or a dict of them for an object's attributes."
             )
-        return visit(value, None if nested else spec, path)
-    specs = _match(spec, list(items), path) if nested else dict.fromkeys(items, spec)
-    walked = {
-        key: walk(item, specs.get(key, MISSING), f"{path}[{key!r}]", visit)
-        for key, item in items.items()
-    }
-    return _rebuild(value, walked)
+        if bare:
+            self.slots.append(node)
+            return lambda fill: fill(node)
+        if isinstance(spec, Spec) and node.listed and not is_setting(value):
+            return self._open_object(replace(node, spec=_spec_of_its_array(node)))
+        if spec is MISSING:  # it is left alone, but its arrays must not be forgotten
+            private = node.in_object and node.path.rpartition(".")[2].startswith("_")
+            depth = 0 if private else _DEPTH - node.in_object
+            self.slots += [
+                Slot(node.path + _spell(route), found, in_object=True)
+                for route, found in contents(value, depth)
+                if _is_real_array(found) and to_tensor(found).any()
+            ]
+        return lambda fill: value
 
+    def _open_items(self, node: Slot, items: dict[Any, Any], step: str) -> Build:
+        nested = isinstance(node.spec, tuple | list | Mapping)
+        specs = _match(node.spec, list(items), node.path) if nested else {}
+        builds = {}
+        for key, item in items.items():
+            child = replace(node, path=node.path + step.format(key), value=item)
+            if key in specs:
+                builds[key] = self._named(replace(child, spec=specs[key], listed=True))
+            elif nested:
+                default = specs.get(..., MISSING)
+                builds[key] = self._named(replace(child, spec=default, listed=False))
+            else:  # one spec for a container covers all that it holds
+                builds[key] = self._open(child)
+        return lambda fill: rebuild(node.value, {key: b(fill) for key, b in builds.items()})
 
-def is_array(value: Any) -> bool:
-    return isinstance(value, Tensor) or (
-        isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
-    )
+    def _open_object(self, node: Slot) -> Build:
+        """A property is traced to where it is stored, since its setter may write in place."""
+        items, specs, computed = attributes_of(node.value), {}, []
+        default = {key: spec for key, spec in node.spec.items() if key is ...}
+        for name, spec in node.spec.items():
+            if name is ... or name in items:
+                specs[name] = spec
+                continue
+            if not (isinstance(name, str) and hasattr(node.value, name)):
+                raise ValueError(
+                    f"There is a spec for {name!r}, but {node.path}, a "
+                    f"{type(node.value).__name__}, has no such attribute. It stores {list(items)}."
+                )
+            if route := _where_stored(node.value, getattr(node.value, name)):
+                _insert(specs, route, spec, default)
+            else:
+                items[name], specs[name] = getattr(node.value, name), spec
+                computed.append(name)
+        build = self._open_items(replace(node, spec=specs, in_object=True), items, ".{}")
+
+        def refuse(fill: Fill) -> Any:
+            raise TypeError(
+                f"{node.path}.{computed[0]} is computed, not stored, so the tester cannot replace "
+                "it. Say how to build the object with Adapter(spec, unpack, pack)."
+            )
+
+        return refuse if computed else build
+
+    def _adapt(self, node: Slot) -> Build:
+        adapter = node.spec
+        unpacked = adapter.unpack(node.value)
+        inner = self._named(replace(node, value=unpacked, spec=adapter.spec, in_object=True))
+
+        def build(fill: Fill) -> Any:
+            if adapter.pack is None:
+                raise TypeError(
+                    f"The Adapter of {node.path} has no pack, which an argument needs. Pass a "
+                    "function that builds a new object from what unpack returns."
+                )
+            return adapter.pack(inner(fill))
+
+        return build
 
 
 def _as_spec(spec: Any, path: str) -> Any:
     if isinstance(spec, str | Irreps | Irrep):
         return Features(Irreps(spec))
-    if spec is None or spec is MISSING or isinstance(spec, Spec | tuple | list | Mapping):
+    if spec is None or spec is MISSING or isinstance(spec, Spec | Adapter | tuple | list | Mapping):
         return spec
-    if not isinstance(spec, type) and (items := items_of(spec)) is not None:
+    if (items := items_of(spec)) is not None:
         return items
     raise TypeError(
         f"The spec of {path} is {spec!r}. Pass Points(), Features(irreps), Grid(irreps) or "
@@ -68,48 +165,70 @@ def _match(spec: Any, keys: list[Any], path: str) -> Mapping[Any, Any]:
                 "Specs nest like the values: give one for each."
             )
         return dict(zip(keys, spec, strict=False))
-    if unknown := [key for key in spec if key not in keys]:
+    if unknown := [key for key in spec if key not in keys and key is not ...]:
         raise ValueError(f"There is a spec for {unknown[0]!r}, but {path} has only {keys}.")
     return spec
 
 
-def _is_graph(value: Any) -> bool:
-    """Recognise PyTorch Geometric's Data without importing it."""
-    return hasattr(type(value), "stores") and hasattr(value, "to_dict")
+def _is_list_of_numbers(value: Any, spec: Any) -> bool:
+    """Whether this is an array spelled in Python, such as ``[0.0, 0.0, -9.8]``."""
+
+    def shape(x: Any) -> tuple[int, ...] | None:
+        if type(x) not in (list, tuple):
+            return () if is_number(x) else None
+        inner, *others = {shape(item) for item in x} or {None}
+        return None if others or inner is None else (len(x), *inner)
+
+    if isinstance(spec, Features) and Irreps(spec.irreps) == Irreps("0e"):
+        return False  # each number is judged alone
+    return isinstance(spec, Spec) and not isinstance(spec, Scalars) and bool(shape(value))
 
 
-def items_of(value: Any) -> dict[Any, Any] | None:
-    """What a container holds, or None for a leaf."""
-    if isinstance(value, Tensor | int | float | Irreps | Irrep | type):
-        return None
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "_asdict"):
-        return value._asdict()
-    if isinstance(value, tuple | list):
-        return dict(enumerate(value))
-    if _is_graph(value):
-        return value.to_dict()
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return None
+def _is_real_array(value: Any) -> bool:
+    return is_array(value) and is_real(to_tensor(value))
 
 
-def _rebuild(value: Any, items: dict[Any, Any]) -> Any:
-    if hasattr(value, "_asdict"):
-        return type(value)(**items)
-    if isinstance(value, tuple | list):
-        return type(value)(list(items.values()))
-    if isinstance(value, Mapping) and not isinstance(value, MutableMapping):
-        return items
-    rebuilt = copy.copy(value)
-    for key, item in items.items():
-        if isinstance(value, Mapping):
-            rebuilt[key] = item
-        elif not _is_graph(value):
-            object.__setattr__(rebuilt, key, item)
-        elif isinstance(item, dict) and hasattr(rebuilt[key], "update"):  # a store of HeteroData
-            rebuilt[key].update(item)
-        else:
-            rebuilt[key] = item
-    return rebuilt
+def _spec_of_its_array(node: Slot) -> dict[Any, Any]:
+    """One spec for a plain object means the one array that it wraps."""
+    arrays = {route: to_tensor(x) for route, x in contents(node.value, _DEPTH) if is_array(x)}
+    real = [route for route, x in arrays.items() if is_real(x)]
+    routes = [route for route in real if arrays[route].any()] or real or list(arrays)
+    if not routes:
+        raise _unreached(node)
+    if len(routes) > 1 and not isinstance(node.spec, Scalars):
+        raise ValueError(
+            f"{node.path} is a {type(node.value).__name__} with several arrays "
+            f"({', '.join(map(_spell, routes))}), so one spec is ambiguous. Give a dict of specs "
+            'by attribute, such as {"positions": Points(), "cell": Vectors()}.'
+        )
+    specs: dict[Any, Any] = {}
+    for route in routes:
+        _insert(specs, route, node.spec, {})
+    return specs
+
+
+def _where_stored(value: Any, wanted: Any) -> Route | None:
+    held = list(contents(value, _DEPTH + 1, private=True))
+    routes = sorted((route for route, x in held if x is wanted), key=len)
+    if not routes and is_array(wanted):  # the property may return a view or a copy
+        x = to_tensor(wanted).cpu()
+        routes = [r for r, y in held if is_array(y) and torch.equal(to_tensor(y).cpu(), x)]
+        routes = routes if len(routes) == 1 else []
+    return routes[0] if routes else None
+
+
+def _insert(specs: dict[Any, Any], route: Route, spec: Any, default: dict[Any, Any]) -> None:
+    for key in route[:-1]:
+        specs = specs.setdefault(key, dict(default))
+    specs[route[-1]] = spec
+
+
+def _spell(route: Route) -> str:
+    return "".join(f".{key}" for key in route)
+
+
+def _unreached(node: Slot) -> TypeError:
+    return TypeError(
+        f"The spec of {node.path} reaches no array: it is {type(node.value).__name__}. Name its "
+        "attributes in a dict, describe it with Adapter(spec, unpack, pack), or give None."
+    )

@@ -18,11 +18,15 @@ _LINE = 7  # inputs on a line, which give four third differences
 
 @dataclass(frozen=True)
 class Precision:
-    """``floor`` is the relative error that always passes; ``step`` spaces the noise probes."""
+    """``floor`` is the relative error that always passes; ``step`` spaces the noise probes.
+
+    ``ceiling`` is the tolerance that the user stated.
+    """
 
     eps: float
     floor: float
     step: float
+    ceiling: float | None = None
 
     @classmethod
     def of(cls, dtype: torch.dtype) -> "Precision":
@@ -93,7 +97,8 @@ class Trial:
 
     def _share_transposition(self, element: Element) -> tuple[Rows, Rows, Element]:
         """Split off the exchange of a grid's axes, which is slow and common to eight elements."""
-        if element.only_flips or not (element.keeps_grids and self.subject.has_grids):
+        plain = not (element.keeps_grids and self.subject.has_grids) or self.subject.custom
+        if element.only_flips or plain:
             return self.rows, self.base, element
         exchange = Element(element.matrix.round().abs())
         if not (self._transposed and torch.equal(self._transposed[0], exchange.matrix)):

@@ -55,7 +55,7 @@ def cube_symmetries() -> st.SearchStrategy[Tensor]:
 
 
 def rotations() -> st.SearchStrategy[Tensor]:
-    """Float64 ``(3, 3)`` rotations: the cube's, simple turns, tiny turns and uniform samples."""
+    """Float64 ``(3, 3)`` rotations: the cube's, simple angles, tiny angles and uniform samples."""
     axes = st.sampled_from([(0, 0, 1), (0, 1, 0), (1, 0, 0), (1, 1, 0), (1, 1, 1), (1, 2, 3)])
     degrees = st.sampled_from([45, 30, 60, 1, 1e-3, 1e-6, 179.999]) | st.integers(0, 359)
     simple = st.builds(groups.rotation_about, axes.map(torch.tensor), degrees.map(math.radians))
@@ -64,7 +64,7 @@ def rotations() -> st.SearchStrategy[Tensor]:
 
 
 def orthogonal() -> st.SearchStrategy[Tensor]:
-    """Like :func:`rotations`, with mirrors too."""
+    """Like :func:`rotations`, with reflections too."""
     return st.builds(torch.mul, rotations(), st.sampled_from([1, -1]))
 
 
@@ -125,8 +125,8 @@ def features(
     simple, kept, seed = draw(_SIMPLE), draw(st.integers(1, 4)), draw(_SEEDS)
     x = _normal((*shape, Irreps(irreps).dim), seed)
     if simple:
-        places = torch.randperm(x.numel(), generator=_generator(seed)).view(x.shape)
-        x = torch.where(places < kept, x.sign() * x.abs().ceil(), 0)
+        places = torch.randperm(x.numel(), generator=_generator(seed), device="cpu").view(x.shape)
+        x = torch.where(places.to(x.device) < kept, x.sign() * x.abs().ceil(), 0)
     return x.to(dtype)
 
 
@@ -152,7 +152,8 @@ def _generator(seed: int) -> torch.Generator:
 
 
 def _normal(shape: tuple[int, ...], seed: int) -> Tensor:
-    return torch.randn(shape, dtype=torch.float64, generator=_generator(seed))
+    values = torch.randn(shape, dtype=torch.float64, generator=_generator(seed), device="cpu")
+    return values.to(torch.get_default_device())
 
 
 def _double(values: object) -> Tensor:

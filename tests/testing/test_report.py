@@ -9,7 +9,7 @@ from torch import nn
 
 from eqops.groups import rotation_about
 from eqops.testing import Grid, Points, assert_equivariant, check_equivariance
-from tests.testing.zoo.base import Apply, Gate, centred, chain, first_axis, length
+from tests.testing.zoo.base import Apply, Gate, Wire, centred, chain, first_axis, length
 
 VECTORS = {"inputs": "1o", "output": "1o"}
 
@@ -38,8 +38,9 @@ def test_worst_element_reproduces_the_error():
         (lambda p: p, "O3"),
         (lambda p: torch.linalg.cross(centred(p), centred(p).roll(1, 0)), "SE3"),
         (lambda p: torch.linalg.cross(p, p.roll(1, 0)) ** 3, "O"),
-        (lambda p: centred(p).relu(), "translations"),
-        (torch.relu, None),
+        (lambda p: centred(p).relu(), "D3 about (1, 1, 1) + translations"),
+        (lambda p: centred(p).relu().cumsum(1), "translations"),
+        (lambda p: p.relu().cumsum(1), None),
     ],
 )
 def test_largest_group_that_holds(fn, holds):
@@ -101,6 +102,48 @@ def test_tolerance_accepts_a_nearly_equivariant_model():
     assert_equivariant(fn, torch.randn(9, 3), **VECTORS, tolerance=1e-2)
     with pytest.raises(AssertionError, match="FAILED: equivariance under O3"):
         assert_equivariant(fn, torch.randn(9, 3), **VECTORS, tolerance=1e-4)
+
+
+def test_a_stated_tolerance_is_a_ceiling_on_rounding_too():
+    def fn(v):
+        return v.half().float()
+
+    v = torch.randn(9, 3)
+    assert check_equivariance(fn, v, **VECTORS, samples=2).passed
+    report = check_equivariance(fn, v, **VECTORS, samples=2, tolerance=1e-5)
+    assert (report.verdict, report.blocks[0].tolerance) == ("failed", pytest.approx(1e-5))
+    assert "Rounding explains" in str(report)
+
+
+def test_a_second_opinion_that_cannot_run_is_reported():
+    def fn(v):
+        assert v.dtype == torch.float32, "float32 only"
+        return v + 1e-3 * v.relu()
+
+    report = check_equivariance(fn, torch.randn(9, 3), **VECTORS, samples=2)
+    assert any("could not run" in note and "float32 only" in note for note in report.notes)
+
+
+@pytest.mark.parametrize(
+    ("fn", "reason"),
+    [
+        (torch.relu, "calls no PyTorch modules"),
+        (Wire(lambda self, v: self.a(v).relu(), a=Gate()), "outermost function"),
+        (Wire(lambda self, v: self.a(v, torch.ones(3)), a=Apply(torch.add)), "fixed direction"),
+    ],
+)
+def test_says_why_there_is_no_culprit(fn, reason):
+    report = check_equivariance(fn, torch.randn(9, 3), **VECTORS, samples=2)
+    assert report.culprit is None and reason in report.notes[-1]
+
+
+def test_faults_that_the_given_model_does_not_have_are_noted():
+    head = nn.Linear(3, 3, bias=False)
+    nn.init.zeros_(head.weight)
+    model = Wire(lambda self, v: self.drop(v) + self.head(v), drop=nn.Dropout(), head=head).eval()
+    report = check_equivariance(model, torch.randn(9, 3), **VECTORS, samples=2)
+    assert report.passed and "training mode it fails at drop" in report.notes[0]
+    assert "random_weights=True" in report.notes[1]
 
 
 def test_rounded_3j_symbols_are_reported_and_not_hidden():

@@ -47,6 +47,40 @@ def test_everything_is_left_as_it_was(closure, random_weights):
     assert (np.random.get_state()[1] == generators[2]).all()
 
 
+def test_weights_cached_by_eval_are_not_left_enlarged():
+    class Cached(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gain = nn.Parameter(torch.tensor(2.0))
+            self.register_buffer("cache", torch.tensor(2.0))
+
+        def train(self, mode=True):
+            self.cache.copy_(self.gain.detach())
+            self.number = self.gain.item()
+            return super().train(mode)
+
+        def forward(self, v):
+            return v * self.cache * self.number
+
+    model, v = Cached().eval(), torch.randn(9, 3)
+    assert check_equivariance(model, v, inputs="1o", output="1o", samples=2)
+    assert torch.equal(model(v), 4 * v) and not model.training
+
+
+def test_the_default_device_is_the_model_s_alone():
+    """On the meta device, any tensor that the tester made there would have no values."""
+    model, v, seen = chain(gate=Gate(), act=nn.Tanh()), torch.randn(9, 3), set()
+
+    def fn(v):
+        seen.add(torch.empty(0).device.type)
+        return model(v)
+
+    with torch.device("meta"):
+        report = check_equivariance(fn, v, inputs=Points(), output="1o", group="E3", samples=2)
+        assert "Culprit: act" in str(report) and report.to_json()
+    assert seen == {"meta"}
+
+
 def test_modes_are_restored_when_the_model_raises():
     model = nn.Linear(5, 5)
     with pytest.raises(RuntimeError, match="shapes"):

@@ -24,17 +24,13 @@ from tests.testing.zoo.base import (
 )
 
 
-def dropout_in_training_mode(eps):
-    return on_vectors(chain(gate=Gate(), drop=nn.Dropout(0.5)).train())
-
-
 def batch_norm_in_training_mode(eps):
     return on_grid(chain(conv=symmetric_conv(), norm=nn.BatchNorm3d(2)).train())
 
 
 def closure_over_dropout(eps):
     drop = nn.Dropout(0.5).train()
-    return on_vectors(lambda v: drop(v))
+    return broken(on_vectors(lambda v: drop(v)), "drop")
 
 
 def random_gain(eps):

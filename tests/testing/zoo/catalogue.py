@@ -2,11 +2,11 @@
 
 import inspect
 
-from tests.testing.zoo import behaviour, culprits, numerics, symmetries
+from tests.testing.zoo import behaviour, bystanders, culprits, hidden, numerics, symmetries
 
 MAKERS = {
     name: maker
-    for module in (numerics, symmetries, behaviour, culprits)
+    for module in (numerics, symmetries, behaviour, culprits, hidden, bystanders)
     for name, maker in inspect.getmembers(module, inspect.isfunction)
     if maker.__module__ == module.__name__ and not name.startswith("_")
 }
