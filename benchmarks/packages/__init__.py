@@ -1,0 +1,1 @@
+"""The equivariance tester on other people's packages."""
