@@ -28,7 +28,7 @@ speed: .venv/with-dev
 # Needs a CUDA build of PyTorch in .venv.
 cuda: .venv/with-dev
 	$(BIN)/python -c "import torch; print(torch.cuda.get_device_name())"
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q tests/devices
 	$(BIN)/python -m benchmarks.speed eqgino steerable spectral --device cuda
 
 .venv:

@@ -11,12 +11,12 @@ from .. import data
 from ..data import Sample
 from ._cases import Case, Problems, Source, dataset_cases, find_cases
 from ._config import Config
-from ._decks import with_deck_inputs
 from ._network import Network
 from ._progress import progress
 from ._queries import with_volume
 from ._rotations import rotations
 from ._schema import Example, Schema, scaled_arrays, transformed
+from ._solver_inputs import with_solver_inputs
 from ._split import Split
 from ._survey import Record, check_together, examine, read_for_training
 from ._view import WIDEST_SPACING, View, rows_of, subsample, view_of
@@ -81,10 +81,11 @@ class TrainingData:
         samples: Sequence[Sample] = (),
         volumes: Sequence[Sample] = (),
         processes: Processes | None = None,
+        is_new: bool = True,
     ) -> None:
         self.processes = processes = processes or Processes()
         cases, self.named_for_validation = _find(config, samples, volumes)
-        if (chosen := with_deck_inputs(config, cases)) is not config:
+        if is_new and (chosen := with_solver_inputs(config, cases)) != config:
             config = chosen
             cases, self.named_for_validation = _find(config, samples, volumes)
         self.config, self.cache = config, Cache(config.cache_gb)

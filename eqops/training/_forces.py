@@ -16,7 +16,7 @@ from ._units import convert, same_unit
 _CONDITIONS = {
     "speed": (
         r"(free_?stream|inlet|wind|flow|ref)?[_ ]?(speed|velocity)|(mag)?[uv]_?(inf|ref)?",
-        "m/s",
+        "m s^-1",
     ),
     "density": (r"density|rho_?(inf|ref)?", "kg/m^3"),
     "area": (r"(ref(erence)?|frontal)?[_ ]?area|a_?ref", "m^2"),
@@ -158,10 +158,11 @@ class Forces:
     def _densities(self, surrogate: Surrogate, sample: Sample) -> tuple[float, float]:
         """What the fields are multiplied by to give a force, and the density that they include."""
         density = self._value("density", surrogate, sample)
+        return (_or_one(density), 1.0) if self._is_kinematic(surrogate) else (1.0, _or_one(density))
+
+    def _is_kinematic(self, surrogate: Surrogate) -> bool:
         unit = surrogate.facts.units.get((self.pressure or self.shear or "").removeprefix("-"))
-        if unit and same_unit(unit, "m^2/s^2"):
-            return _or_one(density), 1.0
-        return 1.0, _or_one(density)
+        return unit is not None and same_unit(unit, "m^2 s^-2")
 
     def _loads(
         self, surrogate: Surrogate, sample: Sample, fields: Mapping[str, Tensor]
@@ -171,7 +172,9 @@ class Forces:
                 "The training cases did not show which side the fluid is on, and that sets the "
                 "sign of the force. Pass --fluid outside or --fluid inside."
             )
-        loads = {"reference_pressure": self.reference_pressure}
+        loads: dict[str, Any] = {"reference_pressure": self.reference_pressure}
+        if self.reference_pressure is None and self._is_kinematic(surrogate):
+            loads["reference_pressure"] = 0.0  # an incompressible solver's pressure is a gauge one
         for role in ("pressure", "shear"):
             if name := getattr(self, role):
                 loads[role] = fields[name] if name in fields else -fields[name[1:]]

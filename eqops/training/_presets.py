@@ -50,13 +50,12 @@ _TARGETS = {
 _ASSUMPTIONS = {
     "shapenetcar": "the flow is +z and up is +y; the validation cases are a random tenth",
     "ahmed": (
-        "the flow is +x and up is +z; the distributed splits are used; logarithms are natural, "
-        "with zeros raised to the case's smallest positive value"
+        "the flow is +x and up is +z; the distributed splits are used; a logarithm is ln(x + 1e-8)"
     ),
     "deepjeb": (
-        "supports and load lie at the reference nodes; the loads are those of GE's bracket "
-        "challenge; load_alignment stands in for the authors' stored dot product; a tenth of the "
-        "brackets is held out for validation and a tenth for testing"
+        "only surface nodes count; the stress is unsigned; supports and load lie at the reference "
+        "nodes; load_alignment stands in for the authors' stored dot product; the distributed "
+        "test split is used, and every tenth other bracket is for validation"
     ),
 }
 

@@ -61,6 +61,8 @@ class Recorder(lightning.Callback):
             if not self.resumed:
                 self.run.save_description()
             self.run.save(TRUST, *module.surrogate.experience.state())
+            if not self.run.has(CHECKPOINT):
+                self._save_checkpoint()
 
     def on_before_optimizer_step(self, trainer: lightning.Trainer, module: Any, _: Any) -> None:
         step = module.step
@@ -129,8 +131,8 @@ class Recorder(lightning.Callback):
         experience.calibrate(surrogate.schema, outcomes, module.config.seed)
         if count < FEWEST_FOR_INTERVALS:
             log.info(
-                "With %d cases held out there are no %s. Bounds need %d, and intervals %d: see "
-                "--validation.",
+                "Too few cases (%d) were held out to calibrate %s. Bounds need %d, and intervals "
+                "%d: see --validation.",
                 *(
                     count,
                     "intervals" if outcomes else "bounds",

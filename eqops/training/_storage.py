@@ -90,6 +90,14 @@ class Run:
         return tensors, notes
 
 
+def settings_of(description: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's settings in today's terms."""
+    settings = dict(description["settings"])
+    if description["format"] == 1 and settings["layout"] == "deepjeb":
+        settings["layout"] = "deepjeb-volume"
+    return settings
+
+
 def metadata(path: Path) -> dict[str, str]:
     try:
         with safetensors.safe_open(path, "pt") as file:

@@ -17,14 +17,14 @@ from .._checks import check_finite
 from ..data import Sample
 from ._cases import Case, Source, Sources, dataset_cases, find_cases, listed
 from ._config import Config
-from ._decks import special_supports, with_plain_supports
 from ._experience import Experience
 from ._fields import split_type
 from ._identity import is_among
 from ._network import Factory, Network, find_factory
 from ._queries import check_on_shape, mixed, nearest, with_volume
 from ._schema import Schema, physical_arrays
-from ._storage import FORMAT
+from ._solver_inputs import special_supports, with_plain_supports
+from ._storage import FORMAT, settings_of
 from ._survey import Facts, stated_units
 from ._units import check_size, check_units, size_of
 from ._values import source_of, with_directions
@@ -215,12 +215,18 @@ class Surrogate:
             present = sample.directions | sample.fields | sample.cell_fields
             if name in sample.directions and source not in present:
                 value = f"@{name}"
-            elif not source:
-                shown = value if isinstance(value, str) else ",".join(map(str, value))
+            elif not source or (source not in present and name in self.facts.directions):
+                value = self.facts.directions[name] if source else value
+                shown = value if isinstance(value, str) else ",".join(f"{x:g}" for x in value)
                 log.info("Reusing the direction %s=%s from training.", name, shown)
             given[name] = value
         lengths = [name for name in self.facts.lengths if name not in sample.conditions]
         sample = with_directions(data.without_specks(sample), given, lengths)
+        for name in {f.name for f in self.schema.conditions} - {*sample.conditions, *numbers}:
+            low, high = self.ranges[f"condition {name}"]
+            if low == high:
+                log.info("Reusing the condition %s=%g, as in every training case.", name, low)
+                numbers[name] = low
         if not sample.weights.any():
             raise ValueError("The shape has collapsed: it has no extent, area or volume.")
         inputs = [field.name for field in self.schema.inputs]
@@ -316,11 +322,11 @@ class Surrogate:
         schema, built = Schema.from_json(stored["schema"]), stored["model"]
         if stored["format"] == 1:
             built = built | {"normals": built["options"].get("normals", False)}
-            facts = Facts({}, [field.name for field in schema.directions], {}, None, [])
+            facts = Facts({}, [field.name for field in schema.directions], {}, None, {}, [])
         else:
             facts = Facts(**stored["facts"])
         network = Network(find_factory(built["name"], model), schema, **built)
-        return cls(network, schema, stored["ranges"], stored["settings"], stored["cases"], facts)
+        return cls(network, schema, stored["ranges"], settings_of(stored), stored["cases"], facts)
 
     def __repr__(self) -> str:
         return f"Surrogate({self.network.name}: {', '.join(map(str, self.schema.targets))})"

@@ -13,10 +13,10 @@ from .. import data
 from ..data import Sample
 from ._cases import Case, Problems
 from ._config import Config
-from ._decks import special_supports, with_plain_supports
 from ._fields import split_type
 from ._identity import checksum, fingerprint, signature
 from ._schema import Moments, Schema, irreps_of, typed_arrays
+from ._solver_inputs import special_supports, with_plain_supports
 from ._units import check_sizes, check_units, size_of
 from ._values import (
     array_name,
@@ -41,6 +41,7 @@ class Facts:
     lengths: list[str]  # the conditions that are the lengths of the directions of their names
     loads: dict[str, str]
     fluid: str | None  # "unknown" if the cases left it open
+    directions: dict[str, tuple[float, ...]]  # those that are the same in every case
     supports: list[str]  # the arrays on sliding or moving supports that any case had
 
 
@@ -55,7 +56,6 @@ class Record(NamedTuple):
     size: float
     facts: Facts
     conditions: dict[str, float]
-    directions: dict[str, tuple[float, ...]]
     has_normals: bool
     echoes: set[tuple[str, str]]  # inputs that equal a target
     broken: list[str] | None  # symmetries, if they were tried
@@ -96,6 +96,7 @@ def examine(
         (data.fluid_side(sample) or "unknown") if thorough and sample.faces is not None else None
     )
     stated = stated_units(sample, schema) | (stated_units(volume, schema) if volume else {})
+    directions = {name: tuple(vector.tolist()) for name, vector in sample.directions.items()}
     return Record(
         schema,
         schema.moments(sample, volume),
@@ -103,9 +104,8 @@ def examine(
         signature(sample, schema),
         describe(sample, schema, tilt=True),
         size_of(sample),
-        Facts(stated, lengths, sample.loads, fluid, sorted(special_supports(sample))),
+        Facts(stated, lengths, sample.loads, fluid, directions, sorted(special_supports(sample))),
         sample.conditions,
-        {name: tuple(vector.tolist()) for name, vector in sample.directions.items()},
         sample.normals is not None,
         {(a.name, b.name) for a in schema.inputs for b in schema.targets if sums[a] == sums[b]},
         _broken(sample, schema) if thorough and config.check_symmetry else None,
@@ -151,6 +151,7 @@ def check_together(records: Mapping[Case, Record], problems: Problems) -> Facts:
         each[0].facts.lengths,
         each[0].facts.loads if all(r.facts.loads == each[0].facts.loads for r in each) else {},
         "unknown" if len(sides) > 1 else next(iter(sides), None),
+        dict(sorted(set.intersection(*(set(r.facts.directions.items()) for r in each)))),
         sorted({name for record in each for name in record.facts.supports}),
     )
 
@@ -161,7 +162,7 @@ def mention_unused(records: Sequence[Record], config: Config) -> None:
     for record in records:
         for name, value in record.conditions.items():
             numbers[name].add(f"{value:.3g}")
-        for name, vector in record.directions.items():
+        for name, vector in record.facts.directions.items():
             vectors[name].add(vector)
     specs = (*config.conditions, *config.inputs, *config.targets)
     taken = {split_type(spec)[0] for spec in specs}

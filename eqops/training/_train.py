@@ -20,8 +20,8 @@ from ._loading import load, rebuild
 from ._network import Factory, find_factory, name_of
 from ._presets import ASSUMED, PRESETS
 from ._setup import new_surrogate, remember_cases, tuned_surrogate
-from ._split import stored_split
-from ._storage import DESCRIPTION, Run
+from ._split import Split, stored_split
+from ._storage import CHECKPOINT, DESCRIPTION, WEIGHTS, Run, settings_of
 from ._surrogate import Surrogate
 
 log = logging.getLogger("eqops")
@@ -29,7 +29,14 @@ log = logging.getLogger("eqops")
 _FIXED_BY_WEIGHTS = ["targets", "volume_targets", "inputs", "conditions", "chiral"]
 _FIXED_BY_WEIGHTS += ["weighted", "options"]
 _FREE_ON_RESUME = {"data", "validation_data", "volumes", "table"}  # checksums guard what is in them
-_FREE_ON_RESUME |= {"model", "device", "workers", "cache_gb", "checkpoint_seconds"}
+_FREE_ON_RESUME |= {
+    "model",
+    "device",
+    "workers",
+    "cache_gb",
+    "checkpoint_seconds",
+    "check_symmetry",
+}
 
 
 def train(
@@ -89,16 +96,23 @@ def train(
     factory = find_factory(chosen.model, named)
 
     def read(processes: Processes | None = None) -> TrainingData:
-        return TrainingData(chosen, samples["data"], samples["volumes"], processes)
+        config = replace(chosen, check_symmetry=False) if stored else chosen
+        return TrainingData(config, samples["data"], samples["volumes"], processes, not stored)
 
     if stored and stored.is_finished:
         if names_data:
-            stored_split(read().records, stored.description["cases"])
+            _stored_split(read(), stored)
         if place != folder:
             with _folder.locked(folder):
                 _folder.settle(folder)
         log.info("%s has already finished training.", folder)
         return load(folder, model=factory)
+
+    if stored and stored.has(WEIGHTS) and not stored.has(CHECKPOINT):
+        raise FileNotFoundError(
+            f"{folder} has not finished, and its {CHECKPOINT} is gone. Restore it, go on from "
+            "these weights with --init and another --out, or start again with --overwrite."
+        )
 
     def begin(processes: Processes) -> tuple[Surrogate, TrainingData]:
         if preset:
@@ -135,12 +149,20 @@ def _surrogate(data: TrainingData, stored: Run | None, factory: Factory, preset:
     earlier = load(init, model=factory) if init else None
     if stored is None:
         return tuned_surrogate(data, earlier) if earlier else new_surrogate(data, factory, preset)
-    data.split = stored_split(data.records, stored.description["cases"])
+    data.split = _stored_split(data, stored)
     surrogate = rebuild(stored, factory)
     if earlier:  # it may have stopped before its first checkpoint
         surrogate.model.load_state_dict(earlier.model.state_dict())
         surrogate.experience = earlier.experience
     return surrogate
+
+
+def _stored_split(data: TrainingData, run: Run) -> Split:
+    records = data.records
+    if run.description["format"] == 1 and data.config.layout and data.config.validation is not None:
+        # Such a run left the data set's own validation cases unused.
+        records = {c: record for c, record in records.items() if c not in data.named_for_validation}
+    return stored_split(records, run.description["cases"])
 
 
 def _preset(name: str | None) -> Mapping[str, Any]:
@@ -184,7 +206,7 @@ def _new_config(layers: Sequence[Mapping[str, Any]], folder: Path) -> Config:
 
 def _stored_config(run: Run) -> Config:
     try:
-        return Config().updated(run.description["settings"])
+        return Config().updated(settings_of(run.description))
     except ValueError as error:
         raise ValueError(f"{run.folder / DESCRIPTION} is damaged: {error}") from error
 

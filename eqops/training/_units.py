@@ -61,6 +61,7 @@ def check_units(stated: Mapping[str, str], known: Mapping[str, str], where: str)
             )
 
 
+@cache
 def same_unit(a: str, b: str) -> bool:
     if a.replace(" ", "") == b.replace(" ", ""):
         return True

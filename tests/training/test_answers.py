@@ -194,7 +194,7 @@ def test_a_surface_and_the_volume_around_it_train_in_one_run(tmp_path):
 def test_runs_without_bounds_say_so(tmp_path, caplog):
     caplog.set_level("INFO", "eqops")
     run = train(map(solved, range(3)), tmp_path / "run", **OWN)
-    assert "no bounds" in caplog.text and run(solved(0)).bounds == {}
+    assert "to calibrate bounds" in caplog.text and run(solved(0)).bounds == {}
     old = eqops.load(FOLDER / "format-1-steerable")
     case = read(FOLDER / "format-1-steerable" / "expected.npz")
     old.write(case, tmp_path, summary=tmp_path / "summary.csv")

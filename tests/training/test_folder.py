@@ -96,12 +96,13 @@ def test_weights_are_checksummed_and_tied_to_their_description(run):
         eqops.load(run)
 
 
-def test_a_lost_checkpoint_does_not_finish_a_run(files, finished, tmp_path):
+def test_a_lost_checkpoint_does_not_finish_a_run(files, tmp_path):
     stop(files, tmp_path)
     (tmp_path / "checkpoint.safetensors").unlink()
     with pytest.warns(UserWarning, match="not finished"):
         eqops.load(tmp_path)
-    assert same_weights(train(out=tmp_path, resume=True), eqops.load(finished))
+    with pytest.raises(FileNotFoundError, match=r"checkpoint\.safetensors is gone"):
+        train(out=tmp_path, resume=True)
 
 
 def test_resuming_follows_moved_data_and_refuses_changed_faces(files, finished, run, tmp_path):

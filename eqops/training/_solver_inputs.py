@@ -1,4 +1,4 @@
-"""The supports and loads of a solver's deck, which are a model's inputs unless others are named."""
+"""What a solver's case says drives it, which a model is told unless the user names other inputs."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..data import Sample
 from ._cases import Case, Problems
 from ._config import Config
+from ._fields import split_type
 
 _MARKERS = ["fixed", "loaded"]
 _FORCES = "nodal_force"
@@ -13,12 +14,33 @@ _FORCES = "nodal_force"
 _SLIDING, _MOVED = "fixed_axes", "prescribed_displacement"
 
 
-def with_deck_inputs(config: Config, cases: Sequence[Case]) -> Config:
-    is_solved = all(
-        c.path.suffix.lower() == ".frd" if c.path else _is_deck(c.source) for c in cases
-    )
-    if config.inputs or config.init or not is_solved:
+def with_solver_inputs(config: Config, cases: Sequence[Case]) -> Config:
+    if config.inputs or config.init:
         return config
+    if all(c.path.suffix.lower() == ".frd" if c.path else _is_deck(c.source) for c in cases):
+        return _with_deck(config, cases)
+    if all(c.path and (c.path.is_dir() or c.path.suffix.lower() == ".foam") for c in cases):
+        return _with_free_stream(config, cases[0])
+    return config
+
+
+def _with_free_stream(config: Config, case: Case) -> Config:
+    try:
+        sample = replace(case, row={}).load()
+    except ValueError:  # it is reported with the other cases' problems
+        return config
+    if "flow" not in sample.directions:
+        return config
+    declared = config.directions
+    has_flow = any(split_type(spec)[0] != "up" for spec in declared)
+    return replace(
+        config,
+        directions=declared if has_flow else {"flow": "@flow"} | declared,
+        conditions=config.conditions or ["speed"] * ("speed" in sample.conditions),
+    )
+
+
+def _with_deck(config: Config, cases: Sequence[Case]) -> Config:
     problems, arrays, resultants = Problems(), set(), []
     for case in cases:
         with problems.of(case):
