@@ -13,8 +13,6 @@ from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-import torch
-
 from eqops import data, load
 from eqops.cli import main
 from eqops.training import Muon, target_loss
@@ -64,7 +62,7 @@ def _bare_steps(device, *, model, steps):
     surrogate = load(_run(model), device)
     network = surrogate.network.requires_grad_().train()
     example = surrogate.schema.encode(surrogate.complete(data.read(surface(84))))
-    example = torch.utils._pytree.tree_map_only(torch.Tensor, lambda x: x.to(device), example)
+    example = example.to(device)
     geometry, optimizer = network.prepare(example), Muon(network.parameters())
 
     def call():

@@ -9,19 +9,15 @@ from torch import Tensor
 
 from .. import data
 from ..data import Sample
+from ._completion import REFERENCE_NAMES, check_heeded, length_range
 from ._experience import amplitude
 from ._surrogate import Surrogate
 from ._units import convert, same_unit
 
-_CONDITIONS = {
-    "speed": (
-        r"(free_?stream|inlet|wind|flow|ref)?[_ ]?(speed|velocity)|(mag)?[uv]_?(inf|ref)?",
-        "m s^-1",
-    ),
-    "density": (r"density|rho_?(inf|ref)?", "kg/m^3"),
-    "area": (r"(ref(erence)?|frontal)?[_ ]?area|a_?ref", "m^2"),
-}
-_NO_SPEED = r"(?i).*(angle|aoa|yaw|pitch|alpha|beta|slant|length|width|height|radius|clearance).*"
+_NO_SPEED = (
+    r"(?i)(?!.*(speed|veloc)).*"
+    r"(angle|aoa|yaw|pitch|alpha|beta|slant|length|width|height|radius|clearance).*"
+)
 _PRESSURE = r"(?i)p|pressure|p_?mean"
 
 
@@ -120,9 +116,10 @@ class Forces:
         speed, area = (self._value(kind, surrogate, sample) for kind in ("speed", "area"))
         if speed is None:
             names = [f.name for f in (*surrogate.schema.conditions, *surrogate.schema.inputs)]
-            known = [_NO_SPEED, *(f"(?i){pattern}" for pattern, _ in _CONDITIONS.values())]
+            known = [_NO_SPEED, *REFERENCE_NAMES.values()]
             others = [name for name in names if name in sample.conditions]
-            if others := [n for n in others if not any(re.fullmatch(p, n) for p in known)]:
+            others = [name for name in others if not any(re.fullmatch(p, name) for p in known)]
+            if others := others + ["the length of flow"] * bool(length_range(surrogate, "flow")):
                 raise ValueError(
                     f"The coefficients need the speed, which may depend on {', '.join(others)}. "
                     "Pass --speed with a number or the name of a condition."
@@ -134,11 +131,13 @@ class Forces:
         }
 
     def _value(self, kind: str, surrogate: Surrogate, sample: Sample) -> float | None:
-        given, (pattern, unit) = getattr(self, kind), _CONDITIONS[kind]
+        given = getattr(self, kind)
         if given is not None and not isinstance(given, str):
             return float(given)
         if given is None:
-            names = [name for name in sample.conditions if re.fullmatch(pattern, name, re.I)]
+            names = [
+                name for name in sample.conditions if re.fullmatch(REFERENCE_NAMES[kind], name)
+            ]
             names += ["flow"] * (kind == "speed" and "flow" in sample.conditions and not names)
             if len({sample.conditions[name] for name in names}) > 1:
                 raise ValueError(f"The {kind} may be {' or '.join(names)}. Name it with --{kind}.")
@@ -150,9 +149,11 @@ class Forces:
                 f"--{kind} is {given!r}, but must be a number or one of the case's conditions "
                 f"({', '.join(sample.conditions) or 'none'})."
             )
+        if kind != "area":
+            check_heeded(surrogate, given, sample.conditions[given])
         stated = (surrogate.facts.units | sample.units).get(given)
         if stated and kind == "speed":  # as often in km/h as not
-            return convert(sample.conditions[given], stated, unit)
+            return convert(sample.conditions[given], stated, "m s^-1")
         return sample.conditions[given]
 
     def _densities(self, surrogate: Surrogate, sample: Sample) -> tuple[float, float]:

@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
+from ..data import Sample
 from ._schema import WALL_IRREPS, Example
+from ._units import size_of
 
 _NEIGHBOURS = 8
 _REACH = 0.5  # in sizes: the model sees the whole volume pressed into a shell this thick
@@ -39,6 +41,20 @@ def check_on_shape(points: Tensor, rows: Tensor, distance: Tensor, size: float) 
             f"{int(off.sum())} query points lie off the shape, by up to {distance.max():.3g}, but "
             "this run knows only fields on the shape. Pass points on it, or train with "
             "--volume-target."
+        )
+
+
+def reach_of(sample: Sample, query: Tensor) -> float:
+    """How many sizes the farthest query lies from the middle of the shape."""
+    centre = sample.weights @ sample.pos / sample.weights.sum()
+    return (query.to(centre) - centre).norm(dim=1).max().item() / size_of(sample)
+
+
+def check_reach(reach: float, known: float) -> None:
+    if reach > 1.5 * known:
+        raise ValueError(
+            f"The queries reach {reach:.3g} times the shape's size from it, but the training "
+            f"volumes only {known:.3g}. Check their unit and place, or leave the far ones out."
         )
 
 

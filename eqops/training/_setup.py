@@ -14,7 +14,7 @@ from ._dataset import TrainingData
 from ._experience import Experience
 from ._network import Factory, Network, choose_options
 from ._split import new_split
-from ._surrogate import SIZE, Surrogate
+from ._surrogate import REACH, SIZE, Surrogate
 from ._survey import Record, mention_unused
 from ._units import check_size, check_units
 from .trust import Reference, without_tilt
@@ -142,6 +142,9 @@ def _ranges(data: TrainingData, earlier: dict[str, list[float]]) -> dict[str, li
     records: Iterable[Record] = (data.records[case] for case in data.split["train"])
     for record in records:
         seen[SIZE].append(record.size)
+        seen[REACH] += [record.reach] if record.reach else []
+        for field in record.schema.directions:
+            seen[f"length {field.name}"].append(math.hypot(*record.facts.directions[field.name]))
         for name, value in record.conditions.items():
             seen[f"condition {name}"] += [value] * math.isfinite(value)
     return {label: [min(values), max(values)] for label, values in seen.items() if values}

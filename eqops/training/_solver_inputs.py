@@ -10,6 +10,7 @@ from ._fields import split_type
 
 _MARKERS = ["fixed", "loaded"]
 _FORCES = "nodal_force"
+_MATERIAL = ["youngs_modulus", "poisson_ratio"]
 # Arrays that only some decks have: supports that slide, and supports that move.
 _SLIDING, _MOVED = "fixed_axes", "prescribed_displacement"
 
@@ -41,7 +42,7 @@ def _with_free_stream(config: Config, case: Case) -> Config:
 
 
 def _with_deck(config: Config, cases: Sequence[Case]) -> Config:
-    problems, arrays, resultants = Problems(), set(), []
+    problems, arrays, resultants, materials = Problems(), set(), [], set()
     for case in cases:
         with problems.of(case):
             sample = case.load()
@@ -52,7 +53,11 @@ def _with_deck(config: Config, cases: Sequence[Case]) -> Config:
                 )
             arrays |= special_supports(sample)
             resultants.append("load" in sample.directions)
+            materials.add(tuple(map(sample.conditions.get, _MATERIAL)))
     problems.check()
+    columns = zip(_MATERIAL, *materials, strict=True)
+    varying = [name for name, *values in columns if len(set(values)) > 1]
+    config = replace(config, conditions=list(dict.fromkeys([*config.conditions, *varying])))
     if not all(resultants):  # a torque has none
         return replace(config, inputs=[*_MARKERS, *sorted(arrays), _FORCES])
     return replace(

@@ -1,11 +1,9 @@
 """A trained run, ready to predict."""
 
-import logging
 import os
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,28 +14,24 @@ from .. import __version__, data
 from .._checks import check_finite
 from ..data import Sample
 from ._cases import Case, Source, Sources, dataset_cases, find_cases, listed
+from ._completion import completed, outside, unheeded
 from ._config import Config
 from ._experience import Experience
-from ._fields import split_type
 from ._identity import is_among
 from ._network import Factory, Network, find_factory
-from ._queries import check_on_shape, mixed, nearest, with_volume
+from ._queries import check_on_shape, check_reach, mixed, nearest, reach_of, with_volume
 from ._schema import Schema, physical_arrays
-from ._solver_inputs import special_supports, with_plain_supports
 from ._storage import FORMAT, settings_of
 from ._survey import Facts, stated_units
 from ._units import check_size, check_units, size_of
-from ._values import source_of, with_directions
 from ._view import view_of
 from .trust import Familiarity, describe
 
 if TYPE_CHECKING:
     from ._forces import Forces
 
-log = logging.getLogger("eqops")
-
 SIZE = "size (root mean square radius)"
-_REFERENCE_VALUES = ("speed", "density", "area")
+REACH = "reach of the volume (in sizes)"
 _REMEMBERED = ("layout", "patch", "units", "targets", "volume_targets", "inputs", "conditions")
 _READING = ("table", "patch", "time", "scale", "units", "fluid")
 
@@ -204,45 +198,7 @@ class Surrogate:
         conditions: Mapping[str, float] | None = None,
     ) -> Sample:
         """The sample with the directions and conditions that :meth:`predict` would use."""
-        given = {split_type(spec)[0]: value for spec, value in (directions or {}).items()}
-        trained = {split_type(spec)[0]: x for spec, x in self.settings["directions"].items()}
-        _check_known("direction", given, list(trained))
-        numbers = self._given_conditions(conditions or {})
-        for name, value in trained.items():
-            if name in given:
-                continue
-            source = source_of(name, value)
-            present = sample.directions | sample.fields | sample.cell_fields
-            if name in sample.directions and source not in present:
-                value = f"@{name}"
-            elif not source or (source not in present and name in self.facts.directions):
-                value = self.facts.directions[name] if source else value
-                shown = value if isinstance(value, str) else ",".join(f"{x:g}" for x in value)
-                log.info("Reusing the direction %s=%s from training.", name, shown)
-            given[name] = value
-        lengths = [name for name in self.facts.lengths if name not in sample.conditions]
-        sample = with_directions(data.without_specks(sample), given, lengths)
-        for name in {f.name for f in self.schema.conditions} - {*sample.conditions, *numbers}:
-            low, high = self.ranges[f"condition {name}"]
-            if low == high:
-                log.info("Reusing the condition %s=%g, as in every training case.", name, low)
-                numbers[name] = low
-        if not sample.weights.any():
-            raise ValueError("The shape has collapsed: it has no extent, area or volume.")
-        inputs = [field.name for field in self.schema.inputs]
-        if "fixed" in inputs and (new := special_supports(sample) - set(self.facts.supports)):
-            raise ValueError(
-                f"Its supports slide or move ({', '.join(sorted(new))}), as none did in training, "
-                "so this run would take them to be clamped. Train on such cases."
-            )
-        sample = with_plain_supports(sample, inputs)
-        known: Any = self.facts.fluid if self.facts.fluid != "unknown" else None
-        return replace(
-            sample,
-            conditions=sample.conditions | numbers,
-            units={name: unit for name, unit in sample.units.items() if name not in numbers},
-            fluid=sample.fluid or known,
-        )
+        return completed(self, sample, directions or {}, conditions or {})
 
     def forward(self, sample: Sample, query: Tensor | None = None) -> Prediction:
         """Predict for a sample from :meth:`complete`, with no check of its familiarity."""
@@ -251,6 +207,7 @@ class Surrogate:
         example = schema.encode(view.sample, targets=False, dtype=network.dtype)
         around = len(query) if query is not None and schema.volume_targets else 0
         if query is not None and around:
+            check_reach(reach_of(sample, query), self.ranges[REACH][1])
             example = with_volume(example, query.to(device))
         example = example.to(network.device)
         tracked = any(isinstance(x, Tensor) and x.requires_grad for x in example)
@@ -278,13 +235,16 @@ class Surrogate:
         name, verdict = sample.name or "The case", None
         if self.experience:
             with torch.no_grad():
-                description = describe(sample, self.schema, tilt=True)
-            verdict = self.experience.reference.judge(description)
+                verdict = self.experience.reference.judge(describe(sample, self.schema, tilt=True))
+            if ignored := tuple(unheeded(self, sample)):
+                verdict = replace(verdict, familiar=False, unusual=ignored + verdict.unusual)
             unusual = [*verdict.unusual, f"the nearest training case is {verdict.nearest}"]
             unusual *= not verdict.familiar
         else:
-            taken = {f.name: sample.conditions[f.name] for f in self.schema.conditions}
-            unusual = list(filter(None, (self._outside(*pair) for pair in taken.items())))
+            found = (
+                outside(self, f.name, sample.conditions[f.name]) for f in self.schema.conditions
+            )
+            unusual = list(filter(None, found))
         if unusual:
             text = "; ".join(phrase.rstrip(".") for phrase in unusual)
             warnings.warn(f"{name} is unfamiliar: {text}.", OutOfRangeWarning, stacklevel=3)
@@ -331,29 +291,6 @@ class Surrogate:
     def __repr__(self) -> str:
         return f"Surrogate({self.network.name}: {', '.join(map(str, self.schema.targets))})"
 
-    def _given_conditions(self, given: Mapping[str, Any]) -> dict[str, float]:
-        taken = [field.name for field in (*self.schema.conditions, *self.schema.inputs)]
-        spare = [name for name in _REFERENCE_VALUES if f"condition {name}" in self.ranges]
-        _check_known("condition", {name: 0 for name in given if name not in spare}, taken)
-        for name, value in given.items():
-            if not isinstance(value, Real) and getattr(value, "ndim", None) != 0:
-                raise ValueError(f"The condition {name} needs a number, as in {name}=1.5.")
-            if getattr(value, "requires_grad", False):
-                raise ValueError(f"No gradient reaches the condition {name}. Pass a plain number.")
-            if name not in taken:
-                text = f"This run was not trained with --condition {name}, so its fields ignore it"
-                if outside := self._outside(name, value):
-                    raise ValueError(f"{text}, and {outside}. Train again with that flag.")
-                warnings.warn(f"{text}. It serves only the force coefficients.", stacklevel=4)
-        return {name: float(value) for name, value in given.items()}
-
-    def _outside(self, name: str, value: float) -> str | None:
-        low, high = self.ranges[f"condition {name}"]
-        if low <= value <= high:
-            return None
-        known = f"{low:.4g} to {high:.4g}"
-        return f"the condition {name} is {value:.4g}, outside the training range {known}"
-
 
 def query_points(query: Any, case: Case) -> Tensor:
     """Points that are in the units of the case's file."""
@@ -386,10 +323,3 @@ def _placing(
 
 def _is_folder(source: Source) -> bool:
     return not isinstance(source, Sample) and Path(source).is_dir()
-
-
-def _check_known(kind: str, given: Mapping[str, Any], known: list[str]) -> None:
-    if unknown := [name for name in given if name not in known]:
-        raise ValueError(
-            f"This run has no {kind} {', '.join(unknown)}. It takes: {', '.join(known) or 'none'}."
-        )

@@ -15,6 +15,7 @@ from ._cases import Case, Problems
 from ._config import Config
 from ._fields import split_type
 from ._identity import checksum, fingerprint, signature
+from ._queries import reach_of
 from ._schema import Moments, Schema, irreps_of, typed_arrays
 from ._solver_inputs import special_supports, with_plain_supports
 from ._units import check_sizes, check_units, size_of
@@ -54,6 +55,7 @@ class Record(NamedTuple):
     signature: Tensor
     description: dict[str, Tensor]
     size: float
+    reach: float | None  # of the volume around it
     facts: Facts
     conditions: dict[str, float]
     has_normals: bool
@@ -91,7 +93,8 @@ def examine(
         if volume is None:
             raise ValueError("A volume target needs the volume. Pass --volume, or --patch.")
         schema = replace(schema, volume_targets=typed_arrays(volume, config.volume_targets))
-    sums = {f: checksum(point_values(sample, f.name)) for f in (*schema.inputs, *schema.targets)}
+    told = (*schema.inputs, *schema.conditions)
+    sums = {f: checksum(point_values(sample, f.name)) for f in (*told, *schema.targets)}
     fluid = (
         (data.fluid_side(sample) or "unknown") if thorough and sample.faces is not None else None
     )
@@ -104,10 +107,11 @@ def examine(
         signature(sample, schema),
         describe(sample, schema, tilt=True),
         size_of(sample),
+        reach_of(sample, volume.pos) if volume else None,
         Facts(stated, lengths, sample.loads, fluid, directions, sorted(special_supports(sample))),
         sample.conditions,
         sample.normals is not None,
-        {(a.name, b.name) for a in schema.inputs for b in schema.targets if sums[a] == sums[b]},
+        {(a.name, b.name) for a in told for b in schema.targets if sums[a] == sums[b]},
         _broken(sample, schema) if thorough and config.check_symmetry else None,
     )
 
@@ -143,7 +147,9 @@ def check_together(records: Mapping[Case, Record], problems: Problems) -> Facts:
     check_sizes({case.name: record.size for case, record in records.items() if case.scale != 1})
     each = list(records.values())
     for given, target in set.intersection(*(record.echoes for record in each)):
-        raise ValueError(f"The input {given} is the target {target} again. Leave it out.")
+        raise ValueError(
+            f"{given} equals the target {target} in every case, so it is no input. Leave it out."
+        )
     _check_symmetry({case: r.broken for case, r in records.items() if r.broken is not None})
     sides = {record.facts.fluid for record in each} - {None}
     return Facts(

@@ -23,8 +23,11 @@ from ._surrogate import Prediction, Surrogate, query_points
 log = logging.getLogger("eqops")
 
 # What a spreadsheet would run as a formula, or change into another number or a date.
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]?"
 _NOT_KEPT_AS_TEXT = re.compile(
-    r"\s*[-=+@\t\r].*|(?![1-9]\d{0,10}$|0$)[\d.,:/ %-]+([eE][-+]?\d+)?", re.S
+    r"\s*[-=+@\t\r].*|true|false|(?![1-9]\d{0,10}$|0$)[\d.,:/ %-]+(e[-+]?\d+)?"
+    rf"|{_MONTH}[ /-]?\d+|\d+[ /-]?{_MONTH}",
+    re.S | re.I,
 )
 
 
@@ -53,16 +56,21 @@ def write_predictions(
     elif query is not None and not isinstance(query, Sample):
         query = Sample(query, torch.ones(len(query)))
     if summary:
+        if Path(summary).suffix.lower() != ".csv":
+            raise ValueError(f"The summary is {summary}, but its name must end in .csv.")
         table = cases[0].config.table
         read = inputs | {Path(table).resolve()} if table else inputs
         check_replaceable(Path(summary), overwrite, read, _is_summary)
-    if surrogate.experience and not surrogate.experience.bounds:
-        log.info("This run had too few held-out cases to calibrate bounds, so it gives none.")
+
+    stems: set[str] = set()
 
     def save(mesh: Any, case: Case, stem: str, *arrays: Mapping[str, Tensor]) -> None:
+        if stem.casefold() in stems:
+            raise ValueError(f"Another case's result is called {stem} too. Rename one.")
         for suffix in (".vtp", ".vtu"):
             if overwrite:  # without it, only the one that is written matters
                 check_replaceable(out / (stem + suffix), True, inputs, data.written_by_eqops)
+        stems.add(stem.casefold())
         chosen = case.selection if mesh is case.path else {}
         paths.append(data.add_arrays(mesh, out / stem, *arrays, overwrite=overwrite, **chosen))
         log.info("Wrote %s with %s.", paths[-1], ", ".join(arrays[0]))
@@ -73,6 +81,10 @@ def write_predictions(
             sample = surrogate.read(case, directions, conditions)
             prediction = surrogate.forward(sample)
             prediction.familiarity = verdict = surrogate.check_range(sample)
+            if verdict and (
+                missing := ", ".join(x for x in prediction if x not in prediction.bounds)
+            ):
+                log.info("Too few cases were held out to calibrate a bound for %s.", missing)
             on_points = _arrays(prediction, len(sample.pos))
             on_cells = {
                 f"{name}_pred": sample.to_cells(on_points[f"{name}_pred"])
