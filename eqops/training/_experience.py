@@ -8,23 +8,25 @@ from typing import Any, NamedTuple, Self
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor
+from torch.nn.functional import pad
 
+from ..data import Sample
 from ._fields import Field
 from ._scaling import Scaling
 from ._schema import Example, Schema
 from ._storage import Tensors
-from .trust import Bounds, Reference
+from .trust import Bounds, Familiarity, Reference, describe, without_placement
 
 _COVERAGE = 0.9
 FEWEST_FOR_INTERVALS = 9  # the greatest of nine errors is passed one time in ten
 
 
 class Outcome(NamedTuple):
-    """A held-out case, the areas or volumes of its own points, and each target's scaled output."""
+    """A held-out case, the areas or volumes of its own points, and the model's output."""
 
     example: Example
     weights: Tensor
-    outputs: list[Tensor]
+    output: Tensor
 
 
 @dataclass
@@ -35,6 +37,14 @@ class Experience:
     signatures: dict[str, Tensor]  # of the cases of "train" and "validation"
     bounds: dict[str, Bounds] = field(default_factory=dict)  # for "shape" and "volume"
     misses: dict[str, Tensor] = field(default_factory=dict)
+    symmetry: dict[str, bool] = field(default_factory=dict)  # the motions that the model respects
+
+    @torch.no_grad()
+    def judge(self, sample: Sample, schema: Schema) -> Familiarity:
+        """Where a case lies and how it is oriented count unless the model is blind to them."""
+        moved, quarter, rotated = (self.symmetry[k] for k in ("translation", "quarter", "rotation"))
+        found = describe(sample, schema, tilt=not rotated, placement=not (moved and quarter))
+        return self.reference.judge(without_placement(found, position=moved, orientation=quarter))
 
     def calibrate(self, schema: Schema, outcomes: Sequence[Outcome], seed: int) -> None:
         if len(outcomes) < Bounds.FEWEST:
@@ -42,9 +52,15 @@ class Experience:
         axial = [f.type == "1e" for f in schema.directions]
         for place, chosen in _places(schema).items():
             cases = []
-            for example, _, outputs in outcomes:
-                truths = tuple(example.targets[i] for i in chosen)
+            for example, _, whole in outcomes:
+                # As in a prediction, added points are there too. They have no truth.
+                around = len(example.targets[-1]) if schema.volume_targets else 0
+                outputs = schema.split(whole, example, len(whole) - around, around)
                 output = torch.cat([outputs[i] for i in chosen], 1)
+                truths = tuple(
+                    pad(truth, (0, 0, 0, len(output) - len(truth)), value=torch.nan)
+                    for truth in (example.targets[i] for i in chosen)
+                )
                 cases.append((_at(place, example, len(output))._replace(targets=truths), output))
             irreps = [Irreps(f.irreps) for f in chosen.values()]
             self.bounds[place] = Bounds.fit(cases, irreps, schema.irreps_in, axial, seed)
@@ -78,7 +94,7 @@ class Experience:
     def state(self) -> Tensors:
         states = {"reference": self.reference.state()}
         states |= {place: bounds.state() for place, bounds in self.bounds.items()}
-        states |= {"signatures": (self.signatures, {}), "misses": (self.misses, {})}
+        states |= {"signatures": (self.signatures, self.symmetry), "misses": (self.misses, {})}
         tensors = {f"{p}/{key}": x for p, (group, _) in states.items() for key, x in group.items()}
         return tensors, {part: notes for part, (_, notes) in states.items()}
 
@@ -94,6 +110,7 @@ class Experience:
             groups["signatures"],
             {place: Bounds.from_state(groups[place], notes[place]) for place in places},
             groups["misses"],
+            notes["signatures"],
         )
 
 
@@ -127,7 +144,8 @@ def _at(place: str, example: Example, count: int) -> Example:
 
 def _misses(schema: Schema, outcome: Outcome) -> dict[str, Tensor]:
     """The errors of one case's numbers, peaks, and forces for each unit of area."""
-    example, weights, outputs = outcome
+    example, weights, output = outcome
+    outputs = schema.split(output, example, len(weights), 0)
     pairs = zip(schema.targets.items(), outputs, example.targets, strict=False)
     found = {}
     for (target, scaling), *scaled in pairs:

@@ -12,7 +12,7 @@ from ..data import Sample
 from ._schema import Schema, irreps_of
 from ._values import condition_value, point_values, unit_direction
 
-_ALIKE = 2e-5  # files in single precision, or with six digits, differ by less
+_ALIKE = 1e-4  # files in single precision, or with four digits, differ by less
 
 
 def checksum(*tensors: Tensor) -> str:
@@ -38,7 +38,10 @@ def fingerprint(sample: Sample, schema: Schema) -> str:
 @torch.no_grad()
 def signature(sample: Sample, schema: Schema) -> Tensor:
     """Numbers that a case shares with its copies: rotated, moved, renumbered or saved again."""
-    counted = sample.weights > 0
+    # Some exporters give each cell its own points, so each place counts once.
+    rows = (sample.weights > 0).nonzero()[:, 0]
+    places = (sample.pos[rows] * sample.pos.new_tensor([1, 2**0.5, 3**0.5])).sum(1)
+    counted = rows[np.unique(places.numpy(force=True), return_index=True)[1]]
     x = sample.pos[counted] - sample.pos[counted].mean(0)
     size = _rms(x)
     x = x / size

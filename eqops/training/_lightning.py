@@ -103,7 +103,8 @@ class SurrogateModule(lightning.LightningModule):
 
     def validation_step(self, number: int, _: int) -> None:
         number %= len(self.held_out)  # every process takes as many steps
-        schema, (example, _weights, outputs) = self.surrogate.schema, self.outcome(number)
+        schema, (example, _weights, whole) = self.surrogate.schema, self.outcome(number)
+        outputs = outputs_for(schema, whole, example)
         fields = [*schema.targets, *schema.volume_targets]
         self.errors[number] = [
             centred_relative_l2(output, target, field.irreps).item()
@@ -145,9 +146,9 @@ class SurrogateModule(lightning.LightningModule):
         draw = self.data.draw(len(self.data.split["train"]) + number, schema)
         with torch.autocast(self.device.type, enabled=False):
             example, prepared = self.data.prepared(self.network, schema, draw)
-            outputs = outputs_for(schema, self.network(example, prepared), example)
+            output = self.network(example, prepared)
         view, _ = self.data.view(self.held_out[number])
-        return Outcome(example, view.weights.to(self.device), outputs)
+        return Outcome(example, view.weights.to(self.device), output)
 
 
 @contextmanager

@@ -159,11 +159,6 @@ class Network(nn.Module):
         return getattr(self.model, "uses_faces", False) and hasattr(self.model, "subset")
 
     @property
-    def prefers_axes(self) -> bool:
-        """Whether the model says that it is equivariant under only some rotations."""
-        return getattr(self.model, "group", "E3") not in ("E3", "SE3", "O3", "SO3")
-
-    @property
     def dtype(self) -> torch.dtype:
         return next(self.parameters()).dtype.to_real()
 

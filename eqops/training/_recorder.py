@@ -23,6 +23,7 @@ from ._loading import fitting, signature_of
 from ._progress import progress
 from ._setup import announce
 from ._storage import CHECKPOINT, CURVE, METRICS, TRUST, WEIGHTS, Run
+from ._symmetry import symmetry_of
 from .trust import Bounds
 
 log = logging.getLogger("eqops")
@@ -129,6 +130,7 @@ class Recorder(lightning.Callback):
         assert experience is not None
         outcomes = [module.outcome(n) for n in range(count if count >= Bounds.FEWEST else 0)]
         experience.calibrate(surrogate.schema, outcomes, module.config.seed)
+        experience.symmetry = symmetry_of(surrogate, module.data, measure=True)
         if count < FEWEST_FOR_INTERVALS:
             log.info(
                 "Too few cases (%d) were held out to calibrate %s. Bounds need %d, and intervals "

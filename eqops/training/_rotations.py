@@ -22,7 +22,7 @@ def rotations(kind: str, generator: torch.Generator) -> Tensor:
     if kind == "any":
         return random_rotation(_RANDOM, generator=generator)
     if kind == "any-axis":
-        axes = torch.eye(3)[torch.randint(3, (_RANDOM,), generator=generator)].tolist()
+        axes = torch.eye(3)[torch.randint(3, (_RANDOM,), generator=generator)]
         angles = (math.tau * torch.rand(_RANDOM, generator=generator)).tolist()
         return torch.stack(list(map(rotation_about, axes, angles)))
     raise ValueError(f"rotate is {kind!r}, but must be cube, any, axis or any-axis.")

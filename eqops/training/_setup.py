@@ -16,8 +16,9 @@ from ._network import Factory, Network, choose_options
 from ._split import new_split
 from ._surrogate import REACH, SIZE, Surrogate
 from ._survey import Record, mention_unused
+from ._symmetry import symmetry_of
 from ._units import check_size, check_units
-from .trust import Reference, without_tilt
+from .trust import Reference
 
 log = logging.getLogger("eqops")
 
@@ -85,10 +86,8 @@ def remember_cases(surrogate: Surrogate, data: TrainingData) -> None:
             side: torch.cat([earlier.signatures[side], x]) for side, x in signatures.items()
         }
     descriptions = {case.name: records[case].description for case in data.split["train"]}
-    if not surrogate.network.prefers_axes or data.config.rotate in ("any", "any-axis"):
-        descriptions = {name: without_tilt(found) for name, found in descriptions.items()}
     reference = Reference.fit(descriptions, earlier.reference if earlier else None)
-    surrogate.experience = Experience(reference, signatures)
+    surrogate.experience = Experience(reference, signatures, symmetry=symmetry_of(surrogate, data))
 
 
 def check_with_model(surrogate: Surrogate, data: TrainingData) -> None:

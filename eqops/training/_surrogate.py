@@ -25,7 +25,7 @@ from ._storage import FORMAT, settings_of
 from ._survey import Facts, stated_units
 from ._units import check_size, check_units, size_of
 from ._view import view_of
-from .trust import Familiarity, describe
+from .trust import Familiarity
 
 if TYPE_CHECKING:
     from ._forces import Forces
@@ -234,8 +234,7 @@ class Surrogate:
         """Judge a sample from :meth:`complete`, and warn if it is unfamiliar."""
         name, verdict = sample.name or "The case", None
         if self.experience:
-            with torch.no_grad():
-                verdict = self.experience.reference.judge(describe(sample, self.schema, tilt=True))
+            verdict = self.experience.judge(sample, self.schema)
             if ignored := tuple(unheeded(self, sample)):
                 verdict = replace(verdict, familiar=False, unusual=ignored + verdict.unusual)
             unusual = [*verdict.unusual, f"the nearest training case is {verdict.nearest}"]

@@ -105,7 +105,7 @@ def examine(
         schema.moments(sample, volume),
         fingerprint(sample, schema),
         signature(sample, schema),
-        describe(sample, schema, tilt=True),
+        describe(sample, schema, tilt=True, placement=True),
         size_of(sample),
         reach_of(sample, volume.pos) if volume else None,
         Facts(stated, lengths, sample.loads, fluid, directions, sorted(special_supports(sample))),

@@ -30,6 +30,17 @@ def other_code(irreps_in, irreps_out, *, conditions, directions, dropout=0.0):
     return Pointwise(irreps_out, conditions, 1, dropout)
 
 
+class Placed(Pointwise):
+    """Its broken twin, which leans on the coordinates."""
+
+    def forward(self, pos, *args, **keywords):
+        return super().forward(pos, *args, **keywords) + pos[:, :1]
+
+
+def placed(irreps_in, irreps_out, *, conditions, directions):
+    return Placed(irreps_out, conditions, 2, 0.0)
+
+
 def too_wide(irreps_in, irreps_out, *, conditions, directions):
     return Pointwise(irreps_out + irreps_out, conditions, 2, 0.0)
 

@@ -18,7 +18,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::eqops.training.OutOfRangeWarnin
 def solved(n, **conditions):
     """A pressure that grows with the speed, and a number that grows with the body."""
     b, speed = body(n, 300), 1 + (n * 0.618) % 1
-    p = speed**2 * (b.pos.square().sum(1) / 4 - b.normals[:, 0])
+    noise = 0.1 * torch.randn(300, generator=torch.Generator().manual_seed(n))
+    p = speed**2 * (b.pos.square().sum(1) / 4 - b.normals[:, 0] + noise)
     numbers = {"speed": speed, "bulk": b.pos.square().sum(1).mean().item() * speed}
     return replace(b, fields={"p": p}, conditions=numbers | conditions)
 
@@ -41,7 +42,7 @@ def test_bounds_and_intervals_hold_about_nine_truths_in_ten(run, tmp_path):
     paths = run.write(UNSEEN, tmp_path, summary=tmp_path / "summary.csv")
     results, inside = [read(path).fields for path in paths], []
     covered = torch.cat([(x["p_pred"] - x["p"]).abs() <= x["p_bound"] for x in results])
-    assert 0.8 < covered.double().mean() < 0.97
+    assert 0.85 < covered.double().mean() < 0.95
     for case, row in zip(UNSEEN, rows(tmp_path / "summary.csv"), strict=True):
         speed, p = case.conditions["speed"], case.fields["p"]
         truths = {"bulk": case.conditions["bulk"], "p_max": p.max()}
@@ -78,7 +79,7 @@ def test_evaluation_ranks_the_cases_and_shows_a_trivial_guess(run, tmp_path):
         assert result.quantities[name]["rank_correlation"] == pytest.approx(expected)
         assert result.quantities[name]["relative_error"] < 0.2, name
     assert result.quantities["bulk"]["rank_correlation"] > 0.9
-    assert result.overall["p"]["relative_l2"] < 0.2 * result.overall["p"]["guess_relative_l2"]
+    assert result.overall["p"]["relative_l2"] < 0.3 * result.overall["p"]["guess_relative_l2"]
     evaluate(
         run, [replace(UNSEEN[0], name="a b"), replace(UNSEEN[1], name="a_b")], pictures=tmp_path
     )

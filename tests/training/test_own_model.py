@@ -35,6 +35,16 @@ def test_float32_geometry_survives_a_far_origin(run):
     torch.testing.assert_close(far["p"], surrogate(near)["p"], rtol=0, atol=0.1)
 
 
+@pytest.mark.filterwarnings("ignore::eqops.training.OutOfRangeWarning")
+def test_place_and_attitude_count_only_for_a_model_that_depends_on_them(run, tmp_path):
+    case, placed = BODIES[0], train(BODIES, tmp_path, **OWN | {"model": own_model.placed})
+    moved = replace(case, pos=case.pos + 5)
+    rotated = replace(case, pos=case.pos.roll(1, 1), directions={"flow": [0, 1, 0]})
+    for surrogate, expected in [(eqops.load(run, model=factory), True), (placed, False)]:
+        verdicts = [surrogate(x).familiarity.familiar for x in (case, moved, rotated)]
+        assert verdicts == [True, expected, expected]
+
+
 def test_a_run_never_causes_an_import(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

@@ -9,6 +9,7 @@ from eqops.training import (
     set_learning_rate,
     target_loss,
 )
+from eqops.training._rotations import rotations
 
 
 def test_only_the_whole_vector_error_is_invariant():
@@ -54,3 +55,11 @@ def test_the_rate_warms_up_and_decays_to_zero():
         set_learning_rate(optimizer, progress)
         rates.append(optimizer.param_groups[0]["lr"])
     assert rates == pytest.approx([1, 2, 1, 0])
+
+
+@pytest.mark.parametrize(("kind", "count"), [("axis", 10), ("any-axis", 8)])
+def test_the_authors_rotations_each_keep_a_coordinate_axis(kind, count):
+    matrices = rotations(kind, torch.Generator().manual_seed(0))
+    assert len(matrices.round(decimals=6).unique(dim=0)) == count
+    torch.testing.assert_close(matrices.det(), torch.ones(count, dtype=torch.float64))
+    assert (matrices.diagonal(0, 1, 2).amax(1) > 1 - 1e-12).all()
