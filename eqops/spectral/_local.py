@@ -93,7 +93,7 @@ class SteerableGridConv(nn.Module):
         """K as ``(irreps_out.dim, irreps_in.dim, *kernel_size)``, for a plain convolution."""
         dtype = dtype or self.weights[0].dtype
         blocks = [
-            precise_product(weight.to(dtype), basis.value.to(weight.device, dtype)).flatten()
+            precise_product(weight.to(dtype), basis.like(weight.to(dtype))).flatten()
             for weight, basis in zip(self.weights, self.bases, strict=True)
         ]
         return torch.cat([blocks[0].new_zeros(1), *blocks])[self.order].movedim(-1, 1)

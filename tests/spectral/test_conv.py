@@ -70,7 +70,7 @@ def test_steerable_layer_follows_its_formula(irreps, options, shape):
     assert_matches_formula(SteerableSpectralConv(*irreps, **options), shape)
 
 
-@settings(max_examples=8)
+@settings(max_examples=settings().max_examples * 2 // 3)
 @given(
     st.sampled_from([IsotropicSpectralConv, SteerableSpectralConv]),
     strategies.irreps(lmax=3, max_blocks=1),
