@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
+from e3nn.nn.models.v2104.voxel_convolution import Convolution
+from neuralop.layers.resample import resample as peer_resample
 from neuralop.layers.spectral_convolution import SpectralConv
+from neuralop.losses.differentiation import FiniteDiff, FourierDiff
 from neuralop.models import FNO
 from torch import nn
 
@@ -25,13 +28,20 @@ FIXED = (
 )
 
 
-def _step(build: Callable[[], nn.Module], size: int, *, channels: int | None = None) -> Setup:
+def _step(
+    build: Callable[[], nn.Module],
+    size: int,
+    *,
+    channels: int | None = None,
+    ndim: int = 3,
+    batch: int = 1,
+) -> Setup:
     """A forward and backward pass. ``channels`` is for peers, which put them first."""
 
     def setup(device: torch.device) -> Callable[[], object]:
-        layer, cube = build().to(device), (size,) * 3
+        layer, cube = build().to(device), (size,) * ndim
         shape = (channels, *cube) if channels else (*cube, layer.irreps_in.dim)
-        x = torch.randn(1, *shape, device=device, requires_grad=True)
+        x = torch.randn(batch, *shape, device=device, requires_grad=True)
         grad = torch.randn_like(layer(x))
         return lambda: torch.autograd.grad(layer(x), [x, *layer.parameters()], grad)
 
@@ -43,7 +53,56 @@ def _block() -> nn.Module:
     return spectral.FourierBlock(conv, Quadratic(FLOW, FLOW, channels=4))
 
 
+class _Function(nn.Module):
+    def __init__(self, function: Callable) -> None:
+        super().__init__()
+        self.forward = function
+
+
+def _planes_and_kernels() -> Iterator[Case]:
+    plane = partial(_step, ndim=2, batch=4)
+    yield Case(
+        "SteerableSpectralConv in 2D, forward and backward",
+        "4 x 128², 32 modes across, 16x0e + 8x1o",
+        plane(partial(spectral.SteerableSpectralConv, *["16x0e + 8x1o"] * 2, 16, ndim=2), 128),
+        plane(partial(SpectralConv, 32, 32, (32, 32)), 128, channels=32),
+        "neuraloperator SpectralConv",
+    )
+    yield Case(
+        "EqFNO in 2D, forward and backward",
+        "4 x 64², 16 modes across, 20 components, 3 blocks",
+        plane(partial(EqFNO.build, "0o", "0o", ndim=2), 64),
+        plane(partial(FNO, (16, 16), 1, 1, 20, 3), 64, channels=1),
+        "neuraloperator FNO",
+    )
+    walls = FiniteDiff(2, periodic_in_x=False, periodic_in_y=False)
+    for boundary, peer in (("periodic", FourierDiff(2)), ("wall", walls)):
+        yield Case(
+            "Gradient in 2D, forward and backward",
+            f"4 x 256², {boundary}",
+            plane(partial(spectral.Gradient, boundary=boundary, ndim=2), 256),
+            plane(partial(_Function, peer.gradient), 256, channels=1),
+            f"neuraloperator {type(peer).__name__}",
+        )
+    yield Case(
+        "Resample by a factor, forward and backward",
+        "32³, 8x0e, refined 2x",
+        _step(partial(spectral.Resample, "8x0e", factor=2), 32),
+        _step(partial(_Function, lambda x: peer_resample(x, 2, [2, 3, 4])), 32, channels=8),
+        "neuraloperator resample",
+    )
+    irreps = "8x0e + 4x1o + 2x2e"
+    yield Case(
+        "SteerableGridConv, forward and backward",
+        f"16³, kernel of 3³, {irreps}",
+        _step(partial(spectral.SteerableGridConv, irreps, irreps, boundary="wall"), 16),
+        _step(partial(Convolution, irreps, irreps, "0e + 1o + 2e", 3.9, 3), 16, channels=30),
+        "e3nn voxel Convolution",
+    )
+
+
 def cases() -> Iterator[Case]:
+    yield from _planes_and_kernels()
     for size, modes in ((32, 8), (64, 12)):
         peer = _step(partial(SpectralConv, 64, 64, (2 * modes,) * 3), size, channels=64)
         for layer, irreps in (

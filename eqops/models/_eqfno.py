@@ -13,6 +13,8 @@ from ..groups import as_irreps, harmonic_irrep, ndim_of
 from ..nn import Conditioning, Gate, Linear, Norm, Quadratic, Sequential
 from ..spectral import FourierBlock, SteerableSpectralConv
 from ..spectral._domain import Boundary, Spacing
+from ..spectral._profiles import Profile
+from ._cellwise import Cellwise
 
 _MOST_BLOCKS = 256
 
@@ -63,6 +65,7 @@ class EqFNO(Sequential):
         depth: int = 3,
         padding: float | Sequence[float] = 0.0,
         gate: bool = True,
+        radial: Profile | None = None,
         spacing: Spacing = None,
         boundary: Boundary = "periodic",
         ndim: int | None = None,
@@ -76,7 +79,7 @@ class EqFNO(Sequential):
             The number of scalars for each field, such as a viscosity or a time step.
         hidden : Irreps or str
             The features between blocks. Irreps of the input or output that it lacks are added.
-        modes, padding, spacing, boundary, ndim
+        modes, radial, padding, spacing, boundary, ndim
             As for :class:`~eqops.spectral.SteerableSpectralConv`.
         depth : int
             The number of blocks.
@@ -100,7 +103,13 @@ class EqFNO(Sequential):
 
         def conv(irreps: Irreps) -> SteerableSpectralConv:
             return SteerableSpectralConv(
-                hidden, irreps, modes, padding=padding, spacing=spacing, boundary=boundary
+                hidden,
+                irreps,
+                modes,
+                radial=radial,
+                padding=padding,
+                spacing=spacing,
+                boundary=boundary,
             )
 
         blocks = [
@@ -213,9 +222,9 @@ def _pointwise(hidden: Irreps, conditions: int, gated: bool) -> Sequential:
     gate = Gate(hidden)
     products = Quadratic(hidden, gate.irreps_in if gated else hidden, channels=channels)
     if gated:
-        return Sequential(*layers, products, gate, _damped(Linear(hidden, hidden)))
+        return Cellwise(*layers, products, gate, _damped(Linear(hidden, hidden)))
     _damped(products.mix)
-    return Sequential(*layers, products)
+    return Cellwise(*layers, products)
 
 
 @torch.no_grad()

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from .._compute.dense import join, linear, row_blocks
 from ..groups import as_irreps, ndim_of
+from ._columns import Columns, blocks_of
 from ._copies import check_features, irrep_columns, spread
 
 # Up to this many multiplications by zero for each value read or written, one product with the
@@ -57,7 +58,7 @@ class Linear(nn.Module):
         self.irreps_in, self.irreps_out = irreps_in, irreps_out
         if not self.irreps_out.dim:
             raise ValueError("irreps_out is empty. Ask for at least one irrep.")
-        self._blocks_in, self._blocks_out = _blocks(self.irreps_in), _blocks(self.irreps_out)
+        self._blocks_in, self._blocks_out = blocks_of(self.irreps_in), blocks_of(self.irreps_out)
         self._shape = n_out, n_in = self.irreps_out.dim, self.irreps_in.dim
         self._dims = {name: dim for name, _, dim in self._blocks_out}
         self.weights = nn.ParameterDict()
@@ -95,6 +96,17 @@ class Linear(nn.Module):
         size = self._shape[0] * self._shape[1]
         return spread(torch.cat(values), self.entries, size).view(self._shape)
 
+    def _on_columns(self, x: Columns) -> Columns:
+        y = {}
+        for name in self._dims:
+            weight, rows = self.weights[name].to(x[name].dtype), x[name].flatten(1)
+            if name == "0e" and self.bias is not None:
+                rows = torch.addmm(self.bias.to(rows.dtype)[:, None], weight, rows)
+            else:
+                rows = weight @ rows
+            y[name] = rows.view(weight.shape[0], *x[name].shape[1:])
+        return y
+
     def _mix(self, x: Tensor) -> Tensor:
         inputs: dict[str, list[Tensor]] = {name: [] for name, _, _ in self._blocks_in}
         columns = x.split([copies * dim for _, copies, dim in self._blocks_in], -1)
@@ -109,10 +121,6 @@ class Linear(nn.Module):
 
     def extra_repr(self) -> str:
         return f"{self.irreps_in} -> {self.irreps_out}"
-
-
-def _blocks(irreps: Irreps) -> list[tuple[str, int, int]]:
-    return [(str(irrep), copies, irrep.dim) for copies, irrep in irreps.simplify()]
 
 
 def _join(parts: list[Tensor]) -> Tensor:

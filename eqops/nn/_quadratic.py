@@ -8,8 +8,9 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._compute.constant import Constant
-from .._compute.dense import join, linear_of_columns, row_blocks
+from .._compute.dense import join, row_blocks
 from ..groups import as_irreps, clebsch_gordan, ndim_of
+from ._columns import Columns, blocks_of, from_columns, to_columns
 from ._copies import check_features
 from ._linear import Linear
 
@@ -56,14 +57,14 @@ class Quadratic(nn.Module):
             raise ValueError(f"channels={channels} leaves no products. Pass 1 or more.")
         kinds = [irrep for _, irrep in self.irreps_in.regroup()]
         wanted = [irrep for _, irrep in self.irreps_out.regroup()]
-        self._pairs: list[tuple[int, int, list[int]]] = []
+        self._pairs: list[tuple[str, str, dict[str, int]]] = []
         self.couplings: Any = nn.ModuleList()
         products = []
-        for (i, a), (j, b) in combinations_with_replacement(enumerate(kinds), 2):
+        for a, b in combinations_with_replacement(kinds, 2):
             if results := [c for c in a * b if c in wanted]:
                 tables = [c.dim**0.5 * clebsch_gordan(a, b, c) for c in results]
                 self.couplings.append(Constant(torch.cat(tables, -1).flatten(0, 1).T))
-                self._pairs.append((i, j, [c.dim for c in results]))
+                self._pairs.append((str(a), str(b), {str(c): c.dim for c in results}))
                 products += [(channels, c) for c in results]
         for irrep in wanted:
             if irrep not in kinds and (channels, irrep) not in products:
@@ -75,26 +76,26 @@ class Quadratic(nn.Module):
         self.factors = Linear(self.irreps_in, factors, bias=False)
         self.mix = Linear(self.irreps_in + Irreps(products), self.irreps_out)
         self._width = self.mix.irreps_in.dim
-        self._shapes = [(2, channels, irrep.dim) for irrep in kinds]
+        self._blocks_in, self._blocks_out = blocks_of(self.irreps_in), blocks_of(self.irreps_out)
 
     def forward(self, x: Tensor) -> Tensor:
         check_features(x, self.irreps_in)
-        matrices = (
-            self.factors.matrix().to(x.dtype).split([2 * n * dim for _, n, dim in self._shapes])
-        )
-        blocks = row_blocks(x.reshape(-1, x.shape[-1]), self._width)
-        y = join([self.mix(self._products(matrices, rows.T).T) for rows in blocks])
+        blocks = row_blocks(x.reshape(-1, x.shape[-1]), 2 * self._width)
+        parts = [self._on_columns(to_columns(rows, self._blocks_in)) for rows in blocks]
+        y = join([from_columns(part, self._blocks_out).contiguous() for part in parts])
         return y.view(*x.shape[:-1], y.shape[-1])
 
-    def _products(self, matrices: tuple[Tensor, ...], x: Tensor) -> Tensor:
-        """``x`` above its products. Points are columns, so each product runs along whole rows."""
-        factors = [
-            linear_of_columns(matrix, x).unflatten(0, shape).unbind()
-            for matrix, shape in zip(matrices, self._shapes, strict=True)
-        ]
-        rows = [x]
-        for (i, j, dims), coupling in zip(self._pairs, self.couplings, strict=True):
-            outer = (factors[i][0][:, :, None] * factors[j][1][:, None]).flatten(1, 2)
-            coupled = linear_of_columns(coupling.value.to(x.dtype), outer)
-            rows += [part.flatten(0, 1) for part in coupled.split(dims, 1)]
-        return torch.cat(rows)
+    def _on_columns(self, x: Columns) -> Columns:
+        factors = {name: both.chunk(2) for name, both in self.factors._on_columns(x).items()}
+        terms = {name: [block] for name, block in x.items()}
+        for (a, b, results), coupling in zip(self._pairs, self.couplings, strict=True):
+            left, right = factors[a][0], factors[b][1]
+            if a == "0e":  # its coupling is the identity
+                products: Any = [left * right]
+            else:
+                outer = (left[:, :, None] * right[:, None]).flatten(1, 2)
+                table = coupling.like(outer).expand(outer.shape[0], -1, -1)
+                products = torch.bmm(table, outer).split(list(results.values()), 1)
+            for name, product in zip(results, products, strict=True):
+                terms[name] = [*terms.get(name, []), product]
+        return self.mix._on_columns({name: join(each) for name, each in terms.items()})

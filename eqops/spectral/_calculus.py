@@ -288,8 +288,8 @@ class LerayProjection(_Multiplier):
         period, component = x, torch.arange(x.shape[-1], device=x.device) % self.ndim
         for axis, side in enumerate(self.boundary):
             if side == "wall":  # the normal component is odd, and the others are even
-                image = period.flip(axis + 1) * (1 - 2 * (component == axis))
-                period = _without_nyquist(torch.cat([period, image], axis + 1), axis + 1)
+                period = with_image(period, axis + 1, 1 - 2 * (component == axis))
+                period = _without_nyquist(period, axis + 1)
         return self._on_period(period, steps, x.shape)
 
     def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:

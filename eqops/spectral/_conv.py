@@ -42,8 +42,9 @@ class IsotropicSpectralConv(SpectralConv):
     padding : float or sequence of float
         The length of empty space between the box and its periodic images.
     boundary : {"periodic", "wall", "dirichlet", "neumann"}, or one for each axis
-        Walls lie half a cell beyond the outer values. Past them the input is odd
-        (``"dirichlet"``) or even (``"neumann"``). ``"wall"`` learns a weight for each.
+        Walls lie half a cell beyond the outer values. Past them each component of the input is
+        odd (``"dirichlet"``) or even (``"neumann"``). ``"wall"`` assumes no condition: it learns
+        one weight for the field continued by its reflection, and one for minus that.
     ndim : int, optional
         The number of grid axes: 1, 2 or 3. By default that of the orbits, or 3. On a 2D grid,
         vectors may have two components or three.
@@ -52,7 +53,7 @@ class IsotropicSpectralConv(SpectralConv):
     ----------
     paths : list of (source, l, target)
         The blocks of ``irreps_in`` and ``irreps_out`` that each weight joins. With a ``"wall"``
-        the list comes twice: for the even input, then for the odd one.
+        the list comes twice: for the reflection, then for its negative.
     weights : ParameterList
         For each path, ``(orbits or functions, groups, copies in / groups, copies out / groups)``.
 

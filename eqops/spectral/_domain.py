@@ -94,9 +94,9 @@ def planar_form(irreps: Irreps, ndim: int) -> Irreps:
     return as_irreps(irreps, 2) if ndim == 2 and exist else irreps
 
 
-def with_image(x: Tensor, dim: int, sign: int) -> Tensor:
+def with_image(x: Tensor, dim: int, sign: Tensor | int) -> Tensor:
     """``x``, then ``sign`` times its mirror image along ``dim``: one period of a walled field."""
-    return torch.cat([x, x.flip(dim) if sign > 0 else -x.flip(dim)], dim) if sign else x
+    return torch.cat([x, x.flip(dim) * sign], dim) if isinstance(sign, Tensor) or sign else x
 
 
 def at_least_single(x: Tensor) -> Tensor:

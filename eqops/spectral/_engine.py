@@ -83,7 +83,10 @@ class SpectralConv(nn.Module):
             (str(self.irreps_in[i].ir), l, str(self.irreps_out[o].ir)) for i, l, o in self.paths
         )
         components = ndim_of(self.irreps_in)
-        self._design = Design(names, radial, modes, gaps, self._groups, self.boundary, components)
+        walled = tuple((n, str(ir)) for n, ir in self.irreps_in if "wall" in self.boundary)
+        self._design = Design(
+            names, radial, modes, gaps, self._groups, self.boundary, components, walled
+        )
         self._description = repr((self._design, getattr(radial, "elements", ())))
         # The compiler cannot read Irreps, so their layouts are listed here, by width.
         forms = planar_form(self.irreps_in, ndim), self.irreps_in
@@ -152,7 +155,7 @@ class SpectralConv(nn.Module):
 
     def _multiply(self, x: Tensor, plan: Plan, widths: list[int], dims: list[int]) -> Tensor:
         """The spectrum of the output."""
-        rows = [self._rows(analyse(x, axes), widths, dims) for axes in plan.readings]
+        rows = [self._rows(analyse(x, plan.axes, signs), widths, dims) for signs in plan.readings]
         modes = math.prod([slots(axis) for axis in plan.axes])
         targets, outputs = sorted({path.target for path in self.paths}), []
         for target in targets:

@@ -19,16 +19,12 @@ _MANY_CHANNELS = 32
 
 
 class Axis(NamedTuple):
-    """The transform of ``size`` cells, padded with zeros to ``period``, onto the ``kept`` modes.
-
-    Between walls, ``image`` times the mirror image of the cells follows them instead of zeros.
-    """
+    """The transform of ``size`` cells, padded with zeros to ``period``, onto the ``kept`` modes."""
 
     size: int
     period: int
     kept: Tensor
     matrix: Tensor | None
-    image: int
 
 
 def slots(axis: Axis) -> int:
@@ -36,30 +32,29 @@ def slots(axis: Axis) -> int:
     return len(axis.kept) if axis.matrix is None else axis.matrix.shape[0]
 
 
-def hartley_axis(size: int, period: int, frequencies: Tensor, inner: bool, image: int = 0) -> Axis:
+def hartley_axis(size: int, period: int, frequencies: Tensor, inner: bool) -> Axis:
     """Prepare the transform of one axis, in float64. Every axis but the first is ``inner``."""
     if len(frequencies) > MOST_MATRIX_MODES:
-        return Axis(size, period, frequencies % period, None, image)
-    cells = torch.arange(period if image else size)
+        return Axis(size, period, frequencies % period, None)
+    cells = torch.arange(min(period, 2 * size))
     angle = (frequencies[:, None] * cells % period).double() * (2 * math.pi / period)
     # Lines a power of two apart evict each other from the cache, which halves the speed.
     spare = int(inner and len(frequencies) % 16 == 0)
     matrix = pad((angle.cos() + angle.sin()) / period**0.5, (0, 0, 0, spare))
-    if image:
-        matrix = matrix[:, :size] + image * matrix[:, size:].flip(1)
-    return Axis(size, period, frequencies % period, matrix, image)
+    return Axis(size, period, frequencies % period, matrix)
 
 
-def analyse(x: Tensor, axes: list[Axis]) -> Tensor:
-    """From a field ``(batch, *cells, channels)`` to its spectrum ``(batch, modes, channels)``."""
+def analyse(x: Tensor, axes: list[Axis], images: list[Tensor | int]) -> Tensor:
+    """From a field ``(batch, *cells, channels)`` to its spectrum ``(batch, modes, channels)``.
+
+    ``images`` has, for each axis, the sign of the channels' mirror images, or 0 without walls.
+    """
     for dim in reversed(_synthesis_order(x, axes)):
-        axis = axes[dim - 1]
+        axis, x = axes[dim - 1], with_image(x, dim, images[dim - 1])
         if axis.matrix is None:
-            x = _by_fft(with_image(x, dim, axis.image), dim, axis.period).index_select(
-                dim, axis.kept
-            )
+            x = _by_fft(x, dim, axis.period).index_select(dim, axis.kept)
         else:
-            x = along_axis(x, dim, axis.matrix)
+            x = along_axis(x, dim, axis.matrix[:, : x.shape[dim]])
     return x.flatten(1, -2)
 
 
@@ -76,7 +71,7 @@ def synthesise(x: Tensor, axes: list[Axis], cells: Sequence[Tensor] | None = Non
             x = _by_fft(zeros.index_add(dim, axis.kept, x), dim, axis.period)
             x = x.movedim(dim, 0)[: axis.size][wanted].movedim(0, dim)
         else:
-            x = along_axis(x, dim, axis.matrix.T[wanted])
+            x = along_axis(x, dim, axis.matrix.T[: axis.size][wanted])
     return x.contiguous()
 
 

@@ -92,10 +92,8 @@ class SteerableGridConv(nn.Module):
     def kernel(self, dtype: torch.dtype | None = None) -> Tensor:
         """K as ``(irreps_out.dim, irreps_in.dim, *kernel_size)``, for a plain convolution."""
         dtype = dtype or self.weights[0].dtype
-        blocks = [
-            precise_product(weight.to(dtype), basis.like(weight.to(dtype))).flatten()
-            for weight, basis in zip(self.weights, self.bases, strict=True)
-        ]
+        pairs = zip([weight.to(dtype) for weight in self.weights], self.bases, strict=True)
+        blocks = [precise_product(weight, basis.like(weight)).flatten() for weight, basis in pairs]
         return torch.cat([blocks[0].new_zeros(1), *blocks])[self.order].movedim(-1, 1)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
-from e3nn.o3 import Irrep
+from e3nn.o3 import Irrep, Irreps
 from torch import Tensor
 
 from ..groups import as_irreps
@@ -34,12 +34,7 @@ class Design:
     groups: int
     boundary: tuple[Side, ...]
     components: int  # of a vector
-
-    @property
-    def images(self) -> list[tuple[int, ...]]:
-        """The sign of each axis's mirror image. With a wall there are two: even, and odd."""
-        signs = (1, -1) if "wall" in self.boundary else (0,)
-        return [tuple(IMAGE_SIGN.get(side, sign) for side in self.boundary) for sign in signs]
+    walled: tuple[tuple[int, str], ...]  # the copies and names of the input, if there is a "wall"
 
 
 class Plan(NamedTuple):
@@ -50,7 +45,7 @@ class Plan(NamedTuple):
     applying a path's harmonics on the way. Transposed, ``scatters`` sort it back.
     """
 
-    readings: list[list[Axis]]  # the transform for each of the design's images
+    readings: list[list[Tensor | int]]  # for each reading of the input, the images of each axis
     axes: list[Axis]
     buckets: Buckets
     tables: dict[int, Tensor]  # by degree: each orbit's weight number, or its profile's values
@@ -87,10 +82,7 @@ def _build(design: Design, shape: tuple[int, ...], spacing: tuple[float, ...]) -
     radius = wavenumbers(k)
     kept = below(radius, design.modes).nonzero()[:, 0]
     k, radius = k[kept], radius[kept]
-    transforms, *readings = (
-        [hartley_axis(shape[i], period[i], f, i > 0, signs[i]) for i, f in enumerate(axes)]
-        for signs in [(0,) * len(shape), *design.images]
-    )
+    transforms = [hartley_axis(shape[i], period[i], f, i > 0) for i, f in enumerate(axes)]
 
     def irrep(name: str) -> Irrep:
         return as_irreps(name, design.components)[0].ir
@@ -118,7 +110,20 @@ def _build(design: Design, shape: tuple[int, ...], spacing: tuple[float, ...]) -
     for source, l, target in set(design.paths) - set(gathers):
         stencil = _stencils.harmonic(irrep(source), l, irrep(target), k, layout.signless)
         gathers[source, l, target] = layout.matrix(stencil)
-    return Plan(readings, transforms, layout.buckets, tables, gathers, scatters)
+    return Plan(_readings(design), transforms, layout.buckets, tables, gathers, scatters)
+
+
+def _readings(design: Design) -> list[list[Tensor | int]]:
+    """Beyond a "wall" the field is read twice: as its reflection, and as minus that."""
+    if not design.walled:
+        return [[IMAGE_SIGN[side] for side in design.boundary]]
+    irreps = as_irreps(Irreps(design.walled), design.components)
+    odd = torch.cat([_stencils.odd_axes(ir, design.components).repeat(n, 1) for n, ir in irreps])
+    signs = 1 - 2 * odd.T.double()
+    return [
+        [IMAGE_SIGN.get(side, sign * signs[axis]) for axis, side in enumerate(design.boundary)]
+        for sign in (1, -1)
+    ]
 
 
 class _Layout:

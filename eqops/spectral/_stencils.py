@@ -39,7 +39,7 @@ def harmonic(source: Irrep, l: int, target: Irrep, k: Tensor, signless: Tensor) 
     angular = harmonics(l, torch.nn.functional.normalize(k, eps=1e-300))
     matrix = (angular @ coupling.permute(1, 2, 0).flatten(1)).where(k.any(1, keepdim=True), 0)
     rows, columns = torch.cartesian_prod(torch.arange(target.dim), torch.arange(source.dim)).T
-    odd = _odd_axes(target, ndim)[rows] ^ _odd_axes(source, ndim)[columns]
+    odd = odd_axes(target, ndim)[rows] ^ odd_axes(source, ndim)[columns]
     mirror = (odd * 2 ** torch.arange(ndim)).sum(1)
     phase = 1 - (l + odd.sum(1)) % 4  # the power of i is even, by parity
     value = (matrix * phase).where(signless[:, None] & mirror == 0, 0)
@@ -59,7 +59,7 @@ def fourier_parts(dim: int, ndim: int, factor: complex) -> Stencil:
     return Stencil(part * dim + component, component, mirror, value[None])
 
 
-def _odd_axes(irrep: Irrep, ndim: int) -> Tensor:
+def odd_axes(irrep: Irrep, ndim: int) -> Tensor:
     """Whether each component changes sign with each axis: ``(irrep.dim, ndim)``."""
     mirrors = torch.diag_embed(1 - 2 * torch.eye(ndim, dtype=torch.float64))
     return irrep_matrix(irrep, mirrors).diagonal(dim1=1, dim2=2).T < 0

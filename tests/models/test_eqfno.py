@@ -4,7 +4,9 @@ import pickle
 import pytest
 import torch
 
+from eqops.graph import RadiusConv
 from eqops.models import EqFNO, rollout
+from eqops.nn import Linear, Sequential
 from eqops.spectral import Curl, Resample
 from eqops.testing import Grid, assert_equivariant, check_equivariance
 from tests.spectral.oracle import cube_errors
@@ -80,6 +82,26 @@ def test_rollout_repeats_the_step():
     torch.testing.assert_close(rollout(model, x, 2)[:, 1], model(model(x)))
     grown = rollout(lambda x, rate: rate * x, torch.ones(1), 3, residual=True, rate=2)
     assert grown.tolist() == [[3, 9, 27]]
+
+
+def test_rollout_steps_models_on_points():
+    conv, pos, x = RadiusConv("1o", "1o", radius=0.9), torch.rand(20, 3), torch.randn(20, 3)
+    weights = torch.rand(20)
+    for step in (conv, Sequential(Linear("1o", "1o"), conv)):
+        expected = step(pos, step(pos, x, weights=weights), weights=weights)
+        torch.testing.assert_close(rollout(step, x, 2, pos=pos, weights=weights)[:, 1], expected)
+    for step in (lambda x, pos: x - pos, lambda pos, x: x - pos, lambda x, **k: x - k["pos"]):
+        torch.testing.assert_close(rollout(step, x, 2, pos=pos)[:, 1], x - 2 * pos)
+    with pytest.raises(ValueError, match="query"):
+        rollout(conv, x, 2, pos=pos, query=pos.flip(0))
+
+
+@pytest.mark.parametrize("options", [{}, {"gate": False}, {"conditions": 1}, {"hidden": "1o"}])
+def test_cellwise_step_equals_its_layers_in_turn(options):
+    step = EqFNO.build("1o", "1o", depth=1, **options)[1].pointwise
+    given = {"conditions": torch.randn(2, 1)} if "conditions" in options else {}
+    x = torch.randn(2, 11, 11, 11, step.irreps_in.dim)  # more than one block of rows
+    torch.testing.assert_close(step(x, **given), Sequential(*step.layers)(x, **given))
 
 
 @pytest.mark.parametrize(

@@ -110,12 +110,24 @@ def test_a_wall_is_a_mirror_image(side, sign, size):
 
 def test_a_free_wall_sums_the_even_and_odd_responses():
     wall, even, odd = (
-        SteerableSpectralConv("0e + 1o", "1o", 2, boundary=("periodic", side, side)).double()
+        SteerableSpectralConv("2x0e", "1o", 2, boundary=("periodic", side, side)).double()
         for side in ("wall", "neumann", "dirichlet")
     )
     wall.load_state_dict({f"weights.{i}": w for i, w in enumerate([*even.weights, *odd.weights])})
-    x = torch.randn(2, 4, 5, 3, 4).double()
+    x = torch.randn(2, 4, 5, 3, 2).double()
     assert_close(wall(x), even(x) + odd(x), **EXACT)
+
+
+def test_a_wall_reflects_vectors_as_the_projection_does():
+    def radial(k, l):
+        return torch.ones_like(k)[:, None]
+
+    conv = SteerableSpectralConv("1o", "1o", radial=radial, boundary="wall", ndim=2).double()
+    values = torch.tensor([0.5, 0.5, 0, 0], dtype=torch.float64).view(4, 1, 1, 1, 1)
+    conv.load_state_dict({f"weights.{i}": w for i, w in enumerate(values)})
+    x, y = centres(6, 6)
+    v = field((pi * x).sin() * (2 * pi * y).cos(), 0 * y)
+    assert_close(conv(v), LerayProjection(boundary="wall", ndim=2)(v), **EXACT)
 
 
 def test_calculus_in_a_plane_with_unequal_spacing():
