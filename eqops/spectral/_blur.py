@@ -7,8 +7,8 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._checks import check_width
 from .._compute.constant import Constant
+from ._domain import at_least_single, check_field
 
 _REACH = 6.0  # in widths; the tail beyond would only make subnormal numbers, which are slow
 
@@ -49,10 +49,8 @@ class GaussianBlur(nn.Module):
         self.widths = Constant(torch.tensor(widths, dtype=torch.float64))
 
     def forward(self, x: Tensor) -> Tensor:
-        check_width(x, self.irreps_in, "x")
-        if x.ndim != 5:
-            raise ValueError(f"x has shape {tuple(x.shape)}, but a field is (batch, X, Y, Z, C).")
-        widths = self.widths.value[:, None, None]
+        check_field(x, 3, self.irreps_in)
+        widths = self.widths.like(at_least_single(x))[:, None, None]
         groups, (batch, *sides, channels) = len(widths), x.shape
         y = x.unflatten(-1, (groups, channels // groups)).permute(4, 1, 2, 3, 0, 5)
         # Each product takes the first axis and leaves it last, so none needs a copy.

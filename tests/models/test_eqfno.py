@@ -30,7 +30,7 @@ def test_vectors_declared_as_scalars_fail_the_check():
     specs = {"inputs": (Grid("1o"),), "output": Grid("1o"), "group": "O+shifts", "samples": 4}
     assert_equivariant(EqFNO.build("1o", "1o", **SMALL).double(), (x,), **specs)
     assert not check_equivariance(
-        EqFNO.build("3x0e", "3x0e", **SMALL).double(), (x,), **specs
+        EqFNO.build("3x0e", "3x0e", **SMALL).double(), (x,), diagnose=False, **specs
     ).passed
 
 

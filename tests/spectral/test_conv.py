@@ -97,7 +97,7 @@ def test_tester_accepts_only_the_right_parity(output, passes):
     conv = SteerableSpectralConv("1o", "1e", modes=3).double()
     x = field(conv, (6, 6, 6))
     report = check_equivariance(
-        conv, (x,), inputs=(Grid("1o"),), output=Grid(output), group="Oh+shifts"
+        conv, (x,), inputs=(Grid("1o"),), output=Grid(output), group="Oh+shifts", diagnose=False
     )
     assert report.passed == passes
 

@@ -26,7 +26,7 @@ EXACT = {"atol": 1e-10, "rtol": 0}
 IN_A_PLANE = {
     "spectral": lambda **box: SteerableSpectralConv("0o + 1o", "0o + 1o", 3, ndim=2, **box),
     "local": lambda **box: SteerableGridConv("0o + 1o", "0o + 1o", ndim=2, **box),
-    "curl": lambda **box: Curl("1o + 0o", ndim=2, **box),
+    "curl": lambda **box: Curl("0o + 1o", ndim=2, **box),
     "resample": lambda **box: Resample("0o + 1o", factor=2, ndim=2, **box),
     "model": lambda **box: EqFNO.build("0o + 1o", "0o + 1o", modes=3, depth=1, ndim=2, **box),
 }
@@ -60,12 +60,13 @@ def test_each_layer_has_the_symmetries_of_its_box(name):
 
 @pytest.mark.parametrize(
     ("name", "output", "passes"),
-    [(name, "0o + 1o", True) for name in IN_A_PLANE] + [("spectral", "0e + 1o", False)],
+    [(name, "1o + 0o" if name == "curl" else "0o + 1o", True) for name in IN_A_PLANE]
+    + [("spectral", "0e + 1o", False)],
 )
 def test_tester_agrees_on_the_layout_in_a_plane(name, output, passes):
     layer, x = IN_A_PLANE[name]().double(), torch.randn(1, 6, 6, 3).double()
     specs = {"inputs": (Grid("0o + 1o"),), "output": Grid(output), "group": "D4+shifts"}
-    assert check_equivariance(layer, (x,), samples=2, **specs).passed == passes
+    assert check_equivariance(layer, (x,), samples=2, diagnose=False, **specs).passed == passes
 
 
 @pytest.mark.parametrize("layer", [SteerableSpectralConv, SteerableGridConv])
