@@ -82,6 +82,12 @@ def test_pressures_local_axes_and_couplings_become_nodal_forces(read, more, forc
     assert (sample.weights[sample.field("loaded") > 0] > 0).all()
 
 
+def test_one_isotropic_material_gives_conditions(read):
+    steel = "*MATERIAL,NAME=S\n*ELASTIC\n2.1D5,0.3\n"
+    assert read(CUBE + steel).conditions == {"youngs_modulus": 210000, "poisson_ratio": 0.3}
+    assert read(CUBE + steel + steel.replace("2.1", "0.7")).conditions == {}
+
+
 def test_rollers_and_prescribed_displacements(read):
     sample = read(f"{HELD}*STEP\n*BOUNDARY\nTOP,3,3,0.1\n*END STEP\n")
     assert sample.field("fixed_axes")[[0, 7]].tolist() == [[1, 1, 1, 0, 0, 0], [0, 0, 1, 0, 0, 0]]

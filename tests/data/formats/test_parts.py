@@ -193,7 +193,9 @@ def test_a_case_states_its_free_stream(tmp_path, inlet, speed):
         "dimensions [0 1 -1 0 0 0 0]; internalField uniform $wind; boundaryField"
         f"{{walls{{type fixedValue; value uniform (9 0 0);}} sides{{type {inlet};}}}}"
     )
+    (tmp_path / "constant/transportProperties").write_text("// nu 1;\nnu [0 2 -1 0 0 0 0] 1e-05;")
     walls = data.read(tmp_path, patch="walls")
+    assert walls.conditions["nu"] == 1e-5
     assert walls.conditions.get("speed") == speed
     assert [x.tolist() for x in walls.directions.values()] == [[0, 0.6, 0.8]] * bool(speed)
 

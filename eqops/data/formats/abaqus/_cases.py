@@ -1,6 +1,7 @@
 """A deck as a mesh with its inputs, and CalculiX's results on it."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..fea._elements import as_structure
 from ..vtk._data_sets import DataSet, annotate, build, chosen_cells, get_notes, set_arrays
 from ._deck import CELLS, NODES, Deck
 from ._frd import Frd, Increment
+from ._keywords import real
 from ._loads import step_times, supports_and_loads
 
 _SOLIDS = (10, 12, 13, 14, 24, 25, 26, 27)
@@ -32,6 +34,17 @@ def _warn(path: Path, cause: str) -> None:
     )
 
 
+def _material(deck: Deck) -> dict[str, np.ndarray]:
+    """The constants of the deck's one isotropic material, if that is what it has."""
+    elastic = [keyword for keyword in deck.model.others if keyword.name == "ELASTIC"]
+    rows = {tuple(row[:2]) for keyword in elastic for row in keyword.rows(2)}
+    if len(rows) == 1 and all(keyword.get("TYPE", "ISO")[:3] == "ISO" for keyword in elastic):
+        with suppress(Refusal):
+            modulus, ratio = (np.array([real(word)]) for word in rows.pop())
+            return {"youngs_modulus": modulus, "poisson_ratio": ratio}
+    return {}
+
+
 def _mesh(deck: Deck, path: Path, steps: int, at_end: bool = True) -> DataSet:
     mesh = as_structure(build(deck.points, deck.layout))
     try:
@@ -44,6 +57,7 @@ def _mesh(deck: Deck, path: Path, steps: int, at_end: bool = True) -> DataSet:
         arrays, resultant = {name: x for name, x in arrays.items() if "fixed" in name}, None
     markers = {f"{name} (set)" if name in arrays else name: x for name, x in deck.markers().items()}
     set_arrays(mesh.GetPointData(), markers | arrays)
+    set_arrays(mesh.GetFieldData(), _material(deck))
     if resultant is not None:
         size = np.array([np.linalg.norm(resultant)])
         set_arrays(mesh.GetFieldData(), {"load": (resultant / size)[None], "load_size": size})

@@ -24,7 +24,16 @@ from ..vtk._data_sets import (
 from ..vtk._files import check_read, from_openfoam
 from ..vtk._isolation import isolated
 from ..vtk._parts import leaves
-from ._fields import field_file, free_stream, patches, slips, uniform_values, unit_of, with_macros
+from ._fields import (
+    field_file,
+    free_stream,
+    patches,
+    slips,
+    uniform_values,
+    unit_of,
+    viscosity,
+    with_macros,
+)
 
 _log = logging.getLogger("eqops")
 _VOLUME = "internalMesh"
@@ -120,8 +129,10 @@ def _read(case: Path, time: float, folder: Path, left_out: list[str], choice: Ch
     if (stream := free_stream(source, roots[0] / "constant" / region / "polyMesh")) is not None:
         speed = np.array([np.linalg.norm(stream)])
         set_arrays(mesh.GetFieldData(), {"flow": (stream / speed)[None], "speed": speed})
-        units["speed"] = "m/s"
-    return from_openfoam(annotate(mesh, units=units | {"pos": "m"}), patch=not volumes)
+    if (nu := viscosity(case / "constant" / region)) is not None:
+        set_arrays(mesh.GetFieldData(), {"nu": np.array([nu])})
+    units |= {"pos": "m", "speed": "m/s", "nu": "m^2/s"}
+    return from_openfoam(annotate(mesh, units=units), patch=not volumes)
 
 
 def load_openfoam(path: Path, choice: Choice) -> DataSet:

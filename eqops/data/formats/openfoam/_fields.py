@@ -9,7 +9,8 @@ import numpy as np
 from numpy import ndarray
 
 _BASE_UNITS = ("kg", "m", "s", "K", "mol", "A", "cd")
-_DICTIONARY = re.compile(rb'[\s{}]("[^"\s]+"|[\w.:-]++)\s*\{([^{}]*+)\}')
+_DICTIONARY = re.compile(rb'(?<=[\s{}(;])("[^"\s]+"|[\w.:-]++)\s*\{([^{}]*+)\}')
+_COMMENT = rb"(?s)//[^\n]*|/\*.*?\*/"
 _INLET_KEYS = {
     **dict.fromkeys([b"fixedValue", b"uniformFixedValue", b"flowRateInletVelocity"], b"value"),
     **dict.fromkeys([b"freestream", b"freestreamVelocity"], b"freestreamValue"),
@@ -64,11 +65,24 @@ def patches(folder: Path, name: str) -> dict[str, bytes]:
             lambda file: field_file(folder, file[1].decode(), _LONGEST_BY_HAND),
             text,
         )
-        text = whole = re.sub(rb"(?s)//[^\n]*|/\*.*?\*/", b"", text)
+        text = whole = re.sub(_COMMENT, b"", text)
         for _ in range(3):  # such as $internalField, which is uniform $flowVelocity
             text = re.sub(rb"\$\{?:?(\w+)\}?", lambda macro: _entry(whole, macro[1]), text)
     found = _DICTIONARY.findall(text.rpartition(b"boundaryField")[2])
     return {patch.decode("latin-1").strip('"'): entries for patch, entries in found}
+
+
+def viscosity(constant: Path) -> float | None:
+    """The kinematic viscosity of a Newtonian fluid."""
+    text = b"".join(field_file(constant, f"{kind}Properties") for kind in ("transport", "physical"))
+    text = re.sub(_COMMENT, b"", text)
+    stated = re.fullmatch(rb"(?:.*\])?\s*([\d.]+(?:[eE][-+]?\d+)?)", _entry(text, b"nu"))
+    model = _entry(text, b"transportModel") or _entry(text, b"viscosityModel")
+    return (
+        float(stated[1])
+        if stated and model in (b"", b"Newtonian", b"constant") and b"phases" not in text
+        else None
+    )
 
 
 def slips(entries: bytes) -> bool:
