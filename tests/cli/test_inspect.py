@@ -2,8 +2,10 @@ import shlex
 
 import numpy as np
 import pytest
+import pyvista as pv
 
 from eqops.cli import main
+from tests.data.formats import writers
 from tests.data.meshes import box
 
 
@@ -27,6 +29,22 @@ def test_counts_types_and_a_command_that_survives_the_shell(tmp_path, capsys):
         *("eqops", "train", str(tmp_path / "my box.vtp")),
         *("--target", "static(p) $x", "--target", "U", "--direction", "wind=@wind", "--out", "run"),
     ]
+
+
+def test_an_order_is_shown_if_stated_and_never_guessed(tmp_path, capsys):
+    mesh = box()
+    mesh["S"] = np.tile(mesh.points, 2)
+    pv.MultiBlock({"lid": mesh}).save(tmp_path / "a.vtm")
+    out = inspected(capsys, tmp_path / "a.vtm", "--patch", "lid")[1]
+    for fact in ("parts    lid", ":abaqus    11 22 33 12 13 23", "--patch lid --target S:ORDER"):
+        assert fact in out
+    (tmp_path / "a.frd").write_bytes(writers.frd(writers.Bar.of(0), False))
+    out = inspected(capsys, tmp_path / "a.frd")[1]
+    assert ("times    1" in out, "--target STRESS:vtk" in out, "abaqus" in out) == (
+        True,
+        True,
+        False,
+    )
 
 
 def test_good_files_are_shown_beside_bad_ones(tmp_path, capsys):

@@ -29,6 +29,7 @@ class Choice:
         self.patch = (patch,) if isinstance(patch, str) else tuple(patch or ())
         self.time = None if time is None else float(time)
         self.contents = Contents()
+        self.only_contents = False  # a loader that knows them early may then stop
 
     def parts(self, offered: Mapping[str, Member]) -> list[Member]:
         """The chosen parts in the file's order, or none if the user wants the whole."""

@@ -62,7 +62,9 @@ def read(path: str | os.PathLike[str], *, patch: Patch = None, time: float | Non
 
 def contents(path: str | os.PathLike[str]) -> Contents:
     """The named parts and the times that :func:`read` can choose from in a file."""
-    _load(Path(path), choice := Choice())
+    choice = Choice()
+    choice.only_contents = True
+    _load(Path(path), choice)
     return choice.contents
 
 

@@ -167,6 +167,7 @@ def test_openfoam_cases(tmp_path, monkeypatch):
         "inside",
         "inside",
     )
+    assert data.contents(".") == (("internalMesh", "walls", "sides"), (0, 20, 100))
     assert [data.read(".", time=t).cell_fields["p"].item() for t in (None, 20, 0)] == [100, 20, 0]
     assert (walls.loads, walls.units["p"]) == ({"pressure": "p"}, "m^2 s^-2")
     assert walls.cell_fields["p"].tolist() == [3, 1]

@@ -104,6 +104,8 @@ def _read(case: Path, time: float, folder: Path, left_out: list[str], choice: Ch
         reader.SetTimeValue(time)
         reader.MakeMetaDataAtTimeStep(False)
         selected = _selected(reader, choice)
+        if choice.only_contents:
+            return vtk("vtkCommonDataModel").vtkPolyData()
         reader.DisableAllPatchArrays()
         for name in selected:
             reader.SetPatchArrayStatus(name, 1)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from xml.sax.saxutils import escape
 
 import numpy as np
 
@@ -32,7 +31,7 @@ _BEST_COMPRESSION = 7000  # LZMA's, on zeros
 _LEGACY_HEADER = re.compile(rb"\n *([A-Za-z_%][!-~]{0,255})[ \t]+([ -~]{1,300})")
 _FOAM_TO_VTK = re.compile(rb"<!-- (patch|case)='[^>]*time='")
 _LEGACY_BYTES = {b"float": 4, b"int": 4, b"vtktypeint32": 4, b"double": 8, b"vtktypeint64": 8}
-_ESCAPES = {'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
+_ESCAPES = {ord(letter): f"&#{ord(letter)};" for letter in '&<>"\n\r\t'}
 
 
 @contextmanager
@@ -223,7 +222,7 @@ def save(mesh: DataSet, path: Path, mark: bytes = b"") -> None:
     if found:
         raise ValueError(f"VTK cannot write this mesh: {found[0]}.")
     head, appended, body = text_of(writer.GetOutputString()).partition("<AppendedData")
-    head = re.sub(r"eqops-name-\d+", lambda m: escape(names[m[0]], _ESCAPES), head)
+    head = re.sub(r"eqops-name-\d+", lambda m: names[m[0]].translate(_ESCAPES), head)
     head = re.sub(r"[\0-\x08\x0b\x0c\x0e-\x1f]", "\ufffd", head)  # XML has no way to write these
     with path.open("wb") as file:
         file.write(head.encode().replace(b"<VTKFile", mark + b"\n" * bool(mark) + b"<VTKFile", 1))
