@@ -54,7 +54,9 @@ def train(
     epochs: Annotated[
         int | None, option("N", "Passes over the cases, in place of --steps.")
     ] = None,
-    batch: Annotated[int | None, option("N", "Cases in a step, on each device (1).")] = None,
+    batch: Annotated[
+        int | None, option("N", "Cases in a step, on each device (1; up to 8 on a GPU).")
+    ] = None,
     points: Annotated[
         int | None, option("N", "Points drawn from a large case (50,000); 0 for all.")
     ] = None,

@@ -133,7 +133,7 @@ class Config:
 
     steps: Steps | None = None
     epochs: Steps | None = None
-    batch: Annotated[int, Field(gt=0, le=4096)] = 1
+    batch: Annotated[int, Field(gt=0, le=4096)] | None = None
     points: Annotated[int, Field(ge=0)] = 50_000
     rotate: Annotated[Rotations | None, Choice] = None
     loss: Annotated[Literal["relative-l2", "mae"], Choice] = "relative-l2"

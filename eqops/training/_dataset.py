@@ -184,7 +184,7 @@ class Draws(torch.utils.data.Dataset[list[Draw]]):
         self.data, self.schema = data, schema
 
     def __getitem__(self, step: int) -> list[Draw]:
-        batch, (rank, processes) = self.data.config.batch, self.data.processes
+        batch, (rank, processes) = self.data.config.batch or 1, self.data.processes
         first = (step * processes + rank) * batch
         return [self._draw(draw) for draw in range(first, first + batch)]
 

@@ -23,6 +23,7 @@ from .trust import Reference
 log = logging.getLogger("eqops")
 
 _CASES_FOR_OPTIONS = 32
+_POINTS_FOR_A_GPU, _LARGEST_BATCH = 100_000, 8
 
 
 def new_surrogate(data: TrainingData, factory: Factory, preset: bool) -> Surrogate:
@@ -106,8 +107,23 @@ def check_with_model(surrogate: Surrogate, data: TrainingData) -> None:
     data.processes.problems(problems).check()
 
 
+def fill_device(surrogate: Surrogate, data: TrainingData) -> None:
+    """Choose a batch for a GPU, where one small case costs as many launches as several.
+
+    The default number of steps stays that of one case a step, so the model learns no less.
+    """
+    config, train = data.config, data.split["train"]
+    if config.batch or not hasattr(surrogate.model, "join"):
+        return
+    points = min(len(data.view(train[0])[0].sample.pos), config.points or _POINTS_FOR_A_GPU)
+    batch = min(_POINTS_FOR_A_GPU // points, len(train) // data.processes.size, _LARGEST_BATCH)
+    steps = None if config.epochs else step_count(config, len(train))
+    data.config = replace(config, batch=max(batch, 1), steps=steps)
+    surrogate.settings = asdict(data.config)
+
+
 def step_count(config: Config, cases: int) -> int:
-    epoch = cases / (config.batch * config.devices * config.nodes)
+    epoch = cases / ((config.batch or 1) * config.devices * config.nodes)
     if config.steps or config.epochs:
         return config.steps or math.ceil((config.epochs or 0) * epoch)
     return min(max(1500, math.ceil(50 * epoch)), 30_000)

@@ -19,7 +19,7 @@ from ._fields import split_type
 from ._loading import load, rebuild
 from ._network import Factory, find_factory, name_of
 from ._presets import ASSUMED, PRESETS
-from ._setup import new_surrogate, remember_cases, tuned_surrogate
+from ._setup import fill_device, new_surrogate, remember_cases, tuned_surrogate
 from ._split import Split, stored_split
 from ._storage import CHECKPOINT, DESCRIPTION, WEIGHTS, Run, settings_of
 from ._surrogate import Surrogate
@@ -114,11 +114,15 @@ def train(
             "these weights with --init and another --out, or start again with --overwrite."
         )
 
+    device = choose_device(chosen.device)
+
     def begin(processes: Processes) -> tuple[Surrogate, TrainingData]:
         if preset:
             log.info("Preset %s. %s", preset, ASSUMED[preset])
         cases = read(processes)
         surrogate = _surrogate(cases, stored, factory, bool(preset))
+        if device.type == "cuda" and not stored:
+            fill_device(surrogate, cases)
         remember_cases(surrogate, cases)
         return surrogate, cases
 
@@ -127,7 +131,7 @@ def train(
     from ._recorder import Recorder
 
     with (
-        trainer_for(chosen, choose_device(chosen.device), trainer or {}) as runner,
+        trainer_for(chosen, device, trainer or {}) as runner,
         _folder.locked(folder) if runner.is_global_zero else nullcontext(),
     ):
         if runner.is_global_zero and not stored:
