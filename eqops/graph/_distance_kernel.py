@@ -10,7 +10,7 @@ from ..nn import MLP
 
 
 class DistanceKernel(nn.Module):
-    r"""A kernel of two distances that no rotation or mirror about the origin changes.
+    r"""A kernel of two distances that no rotation or reflection about the origin changes.
 
     .. math::
         \kappa(\rho, d) = \mathrm{MLP}(E(\rho), E(d)), \qquad

@@ -207,7 +207,7 @@ class PointsToGrid(_KernelIntegral):
         a_j^\mathrm{sum} = \mu_j, \quad
         a_j^\mathrm{mean} = \frac{\mu_j \varphi_j}{\sum_i \mu_i \varphi_i}.
 
-    A node with no points gets zero. The result is exactly equivariant under the lattice's
+    A node with no points gets zero. The result is equivariant under the lattice's
     symmetries (48 for a cube), and does not depend on the order of the points.
 
     Maps ``pos (N, 3)`` and ``features (N, irreps.dim)`` to ``(shapes, X, Y, Z, irreps.dim)``.
@@ -293,7 +293,7 @@ class GridToPoints(_KernelIntegral):
 
     The formula and the parameters are those of :class:`PointsToGrid`, with points as targets and
     nodes as sources. A node's weight :math:`\mu` is its cell's share of the ball's volume. The
-    result is exactly equivariant under the lattice's symmetries (48 for a cube).
+    result is equivariant under the lattice's symmetries (48 for a cube).
 
     Maps ``pos (N, 3)``, or a :func:`lattice_graph`, and ``field (shapes, X, Y, Z, irreps.dim)``
     to ``(N, irreps.dim)``. The two may come in either order.

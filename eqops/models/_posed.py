@@ -15,7 +15,7 @@ from ..bases import Pose, pose
 from ..graph import PointCloud, check_geometry
 from ..groups import irrep_matrix, wigner_d
 
-_PASSED_ON = ("conditions", "directions", "learning_rate", "spacing", "geometry_dtype")
+_PASSED_ON = ("conditions", "directions", "learning_rate", "weight_decay", "spacing")
 
 
 class View(NamedTuple):
@@ -91,7 +91,7 @@ class Posed(nn.Module):
         usable = {*self._takes, "weights", "directions"}
         self.keywords = tuple(name for name in POINT_KEYWORDS if name in usable)
         self.group: Any = "SE3" if getattr(model, "group", None) in ("O", "SE3") else "E3"
-        for name in (*_PASSED_ON, "uses_normals"):
+        for name in (*_PASSED_ON, "geometry_dtype", "uses_normals"):
             if isinstance(getattr(model, name, None), int | float | str | Irreps | torch.dtype):
                 setattr(self, name, getattr(model, name))
         if "normals" not in self._takes:

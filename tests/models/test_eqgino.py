@@ -80,6 +80,7 @@ def test_a_run_uses_its_directions_outside_the_presets(preset):
     options = factory.options_for([], {}, {"flow": "1o"}, given, preset=preset)
     model, pos = factory("", "0e", conditions=0, directions="1o", **options), torch.randn(30, 3)
     assert torch.equal(model(pos, directions=FLOW), model(pos, directions=-FLOW)) == preset
+    assert options["twice_differentiable"] != preset
     with pytest.raises(ValueError, match="would ignore the direction flow"):
         factory.options_for([], {}, {"flow": "1o"}, {"direction_inputs": False})
     with pytest.raises(ValueError, match="no option radios"):

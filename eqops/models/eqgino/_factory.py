@@ -38,11 +38,16 @@ class _Factory:
         targets: Mapping[str, Irreps] | None = None,
         preset: bool = False,
     ) -> dict[str, Any]:
-        """Every option, so that a run outlives changes to the defaults."""
+        """Every option, so that a run outlives changes to the defaults.
+
+        Outside the paper's presets the model is smooth, so that it has shape gradients.
+        """
         defaults = {
             k: v for k, v in (EqGINO.build.__kwdefaults__ or {}).items() if k not in _FROM_DATA
         }
-        options = with_given(defaults | {"direction_inputs": not preset}, given, "eqgino")
+        defaults["direction_inputs"] = not preset
+        defaults["twice_differentiable"] = not preset and "smooth" not in given
+        options = with_given(defaults, given, "eqgino")
         framed = any(Irreps(irreps).lmax for irreps in (targets or {}).values())
         unused = list(directions)[framed:]
         if unused and not (preset or options["direction_inputs"]):
