@@ -111,7 +111,7 @@ def test_refuses_the_geometry_of_another_model(other):
 def test_symmetry_needs_shared_weights_and_ends_at_the_cube(orbits, group, passes):
     model = small("", "0e", orbits=orbits, conditions=0)
     specs = {"inputs": (Points(),), "output": Features("0e"), "group": group, "samples": 2}
-    assert check_equivariance(model, (torch.randn(30, 3),), **specs).passed == passes
+    assert check_equivariance(model, torch.randn(30, 3), **specs, diagnose=False).passed == passes
 
 
 @pytest.mark.parametrize("quadrature, at_once", [("mean", 10**6), ("sum", 10**6), ("mean", 1)])

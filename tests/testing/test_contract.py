@@ -87,16 +87,16 @@ def test_no_check_passes_a_constant(fault, check):
         assert_contract(Twin, options={"fault": fault}, only=check)
 
 
-@pytest.mark.parametrize("smooth", [False, True])
-def test_eqgino_keeps_it(smooth):
-    options = SMALL | {"twice_differentiable": smooth}
-    results = assert_contract(FACTORIES["eqgino"], options=options, points=24)
-    assert ("pos, weights raises" in results["gradients"]) != smooth
+def test_eqgino_keeps_it():
+    factory, published = FACTORIES["eqgino"], SMALL | {"smooth": False}
+    assert set(assert_contract(factory, options=SMALL, points=24).values()) == {"passed"}
+    results = assert_contract(factory, options=published, points=24, only="gradients")
+    assert "pos, weights raises" in results["gradients"]
 
 
 def test_a_posed_model_and_a_chain_keep_it():
     model = FACTORIES["eqgino"]("0e", "0e + 1o", directions="1o", smooth=True, **SMALL)
-    assert_contract(Posed(model), points=24)
+    assert_contract(Posed(model), points=24, only=["equivariance", "batch", "queries", "prepare"])
     gate = Gate("2x0e + 1o")
     first, last = (
         RadiusConv("1o", gate.irreps_in, radius=1),

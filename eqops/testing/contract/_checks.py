@@ -185,7 +185,8 @@ def _prepare(subject: Subject) -> str | None:
     inputs, other = subject.shape(), subject.fresh().double()
     values = {name: inputs[name] for name in ("features", "conditions") if name in inputs}
     geometry = {name: x for name, x in inputs.items() if name not in values}
-    prepared = other.prepare(geometry.pop("pos"), **geometry)  # it must serve any weights
+    extra = [values.get("features")] if getattr(other, "prepare_takes_features", False) else []
+    prepared = other.prepare(geometry.pop("pos"), *extra, **geometry)  # it must serve any weights
     y = run(subject.model, values | {"pos": prepared})
     _same(y, run(subject.model, inputs), "Geometry prepared with other weights")
     return None
