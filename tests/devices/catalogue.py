@@ -43,7 +43,7 @@ def assert_agree(found, expected, tolerance):
     for number, (a, b) in enumerate(zip(found, expected, strict=True)):
         assert (a.device.type, a.dtype, a.shape) == ("cuda", b.dtype, b.shape), number
         a, b = a.detach().cpu().double(), b.detach().double()
-        assert (a - b).norm() <= tolerance * b.norm(), number
+        assert (a - b).norm() <= tolerance * b.norm(), f"tensor {number} of shape {b.shape}"
 
 
 GENERATOR = torch.Generator().manual_seed(0)

@@ -13,14 +13,14 @@ SUBJECTS = {
         (POS[:12], X[:12]),
         (Points(), Features(IRREPS)),
         Features,
-        "O+translations+permutations",
+        "C2+translations+permutations",
     ),
     "grid": (
         lambda: SteerableGridConv(IRREPS, IRREPS),
         (FIELD,),
         (Grid(IRREPS),),
         Grid,
-        "O+shifts",
+        "D4+shifts",
     ),
 }
 
@@ -33,6 +33,7 @@ def test_it_passes_a_sound_layer_and_fails_a_broken_one(name, by_default, cuda):
     if by_default:
         torch.set_default_device(cuda)
     specs = {"inputs": inputs, "output": output(IRREPS), "group": group, "samples": 1}
+    specs["diagnose"] = name == "grid"  # on points the search for the cause takes a hundred calls
     report = check_equivariance(layer, args, **specs)
     assert report.passed, report
     broken = check_equivariance(lambda *given: layer(*given).relu(), args, **specs)

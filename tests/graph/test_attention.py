@@ -48,7 +48,7 @@ def test_the_tester_passes_it_and_rejects_a_wrong_parity(ndim, group):
     specs = {"inputs": (Points(), Features("0o + 1o")), "group": f"{group}+permutations"}
     assert_exact(layer, args, output=Features("0o + 1o"), **specs)
     assert not check_equivariance(
-        layer, args, output=Features("0e + 1o"), samples=2, **specs
+        layer, args, output=Features("0e + 1o"), samples=2, diagnose=False, **specs
     ).passed
 
 

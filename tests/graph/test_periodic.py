@@ -102,6 +102,7 @@ def test_the_tester_passes_it_unless_the_cell_stays_behind(ndim, group):
         inputs=inputs,
         group="O" if ndim == 3 else "C4",
         samples=2,
+        diagnose=False,
         **rest,
     ).passed
 

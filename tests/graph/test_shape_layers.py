@@ -78,7 +78,9 @@ def test_the_tester_passes_them_and_rejects_a_wrong_parity(make, right, wrong, n
     call = layer if hasattr(layer, "maps") else lambda pos, x: layer(x)
     specs = {"inputs": (Points(), Features("0o + 1o")), "group": f"{group}+permutations"}
     assert_exact(call, args, output=Features(right), **specs)
-    assert not check_equivariance(call, args, output=Features(wrong), samples=2, **specs).passed
+    assert not check_equivariance(
+        call, args, output=Features(wrong), samples=2, diagnose=False, **specs
+    ).passed
 
 
 class AtFixedPoints(torch.nn.Module):
