@@ -34,6 +34,11 @@ def test_only_copies_are_marked_and_a_source_loses_nothing(tmp_path, ring):
     copy = data.add_arrays(source, tmp_path / "b", {"q": ring.weights})
     assert [data.written_by_eqops(p) for p in (source, copy, tmp_path)] == [False, True, False]
     assert data.read(copy).conditions == {}
+    typed = data.add_arrays(
+        copy, tmp_path / "c", {"w": ring.pos}, types={"w": "1e"}, units={"w": "1/s"}
+    )
+    assert (data.read(typed).types, data.read(typed).units) == ({"w": "1e"}, {"w": "1/s"})
+    assert data.read(data.add_arrays(typed, tmp_path / "d", {"w": ring.pos})).types == {}
     with pytest.raises(FileExistsError, match="lose its array 'p'"):
         data.add_arrays(source, tmp_path / "a", {"p": ring.weights}, overwrite=True)
     data.add_arrays(source, tmp_path / "a", {"q": ring.weights}, overwrite=True)

@@ -14,7 +14,7 @@ from ._loaders import load
 from ._meshes import mesh_to_sample, sample_to_mesh
 from ._npz import write_npz
 from ._replacing import replacing
-from .vtk._data_sets import DataSet, set_arrays
+from .vtk._data_sets import DataSet, annotate, get_notes, set_arrays
 from .vtk._files import MARK, save, suffix_of
 
 Patch = str | Iterable[str] | None
@@ -131,13 +131,16 @@ def add_arrays(
     *,
     patch: Patch = None,
     time: float | None = None,
+    types: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write a copy of a file's mesh with more arrays on it, and return its path.
 
     The path is ``stem`` followed by .vtp for polygons and clouds, or .vtu for other meshes. All the
     source's cells and arrays are kept, except any array with the name of a new one. The copy
-    replaces its own source only if nothing is lost. ``patch`` and ``time`` are as in :func:`read`.
+    replaces its own source only if nothing is lost. ``patch`` and ``time`` are as in :func:`read`,
+    and ``types`` and ``units`` are those of the new arrays, as in a sample.
     """
     cell_fields = cell_fields or {}
     _check_names(fields, cell_fields)
@@ -157,6 +160,10 @@ def add_arrays(
                 )
             mark = b""  # it is still the user's only copy
     _attach(mesh, fields, cell_fields)
+    for key, stated in {"types": types, "units": units}.items():
+        old = get_notes(mesh).get(key, {})
+        kept = {name: x for name, x in old.items() if name not in {*fields, *cell_fields}}
+        annotate(mesh, **{key: kept | dict(stated or {})})
     with replacing(path, overwrite) as partial:
         save(mesh, partial, mark)
     return path

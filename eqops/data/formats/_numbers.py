@@ -79,6 +79,7 @@ class Labels:
         self.sorted = self.labels[self.order]
         if len(twice := self.sorted[1:][np.diff(self.sorted) == 0]):
             raise Refusal(f"It defines {what} {twice[0]} twice. Give each {what} its own number.")
+        self.in_order = np.array_equal(self.sorted, self.labels)
         self.dense = len(labels) and int(self.sorted[-1]) - int(self.sorted[0]) == len(labels) - 1
 
     def find(self, wanted: ndarray) -> ndarray:
@@ -91,6 +92,10 @@ class Labels:
         return np.where(self.labels[rows] == wanted, rows, -1)
 
     def rows(self, wanted: ndarray, user: str = "An element") -> ndarray:
+        if self.dense and self.in_order and wanted.size:  # as most files have them
+            rows = wanted - self.sorted[0]
+            if rows.dtype == np.int64 and rows.view(np.uint64).max() < len(self.labels):
+                return rows
         rows = self.find(wanted)
         if rows.size and rows.min() < 0:
             missing = int(np.asarray(wanted)[rows < 0][0])

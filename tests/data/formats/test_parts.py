@@ -196,7 +196,7 @@ def test_a_case_states_its_free_stream(tmp_path, inlet, speed):
     )
     (tmp_path / "constant/transportProperties").write_text("// nu 1;\nnu [0 2 -1 0 0 0 0] 1e-05;")
     walls = data.read(tmp_path, patch="walls")
-    assert walls.conditions["nu"] == 1e-5
+    assert (walls.conditions["nu"], walls.cell_fields) == (1e-5, {})  # it has no results yet
     assert walls.conditions.get("speed") == speed
     assert [x.tolist() for x in walls.directions.values()] == [[0, 0.6, 0.8]] * bool(speed)
 

@@ -98,6 +98,11 @@ def _nodes_of(blocks: list[Elements], rows: ndarray, width: int) -> ndarray:
     return nodes
 
 
+def _in_vtk_order(block: Elements, keep: ndarray) -> ndarray:
+    nodes, order = block.nodes if keep.all() else block.nodes[keep], TYPES[block.kind][2]
+    return nodes if order == sorted(order) else nodes[:, order]
+
+
 def load_gmsh(path: Path, choice: Choice) -> DataSet:
     file, sections = parse(path.read_bytes())
     labels, points = (np.concatenate(parts) for parts in zip(*file.nodes, strict=True))
@@ -105,7 +110,7 @@ def load_gmsh(path: Path, choice: Choice) -> DataSet:
     first = _distinct(file.elements) if file.version < 4 else np.arange(sum(sizes))
     kept = first == np.arange(len(first))
     blocks = [
-        (TYPES[block.kind][1], nodes.rows(block.nodes[keep][:, TYPES[block.kind][2]]))
+        (TYPES[block.kind][1], nodes.rows(_in_vtk_order(block, keep)))
         for block, keep in zip(file.elements, np.split(kept, np.cumsum(sizes)[:-1]), strict=True)
     ]
     mesh, cells = build(points, Layout.of_blocks(blocks)), (kept.cumsum() - 1)[first]

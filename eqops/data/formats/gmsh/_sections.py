@@ -65,7 +65,8 @@ class _Stream:
         if count < 0 or min(sizes) < 0 or self.place > len(self.data):
             raise Refusal(_CUT_SHORT)
         if self.order:
-            layout = [("", self.order + code, (width,)) for code, width in columns]
+            # Read as signed, which saves a copy: no count reaches 2**63.
+            layout = [("", self.order + code.replace("u8", "i8"), (n,)) for code, n in columns]
             records = np.frombuffer(self.data, layout, count, start)
             parts = [records[name] for name in records.dtype.names or ()]
         else:

@@ -27,12 +27,12 @@ from ..vtk._parts import leaves
 from ._fields import (
     field_file,
     free_stream,
+    initial_fields,
     patches,
     slips,
     uniform_values,
     unit_of,
     viscosity,
-    with_macros,
 )
 
 _log = logging.getLogger("eqops")
@@ -149,6 +149,7 @@ def load_openfoam(path: Path, choice: Choice) -> DataSet:
     places = [root / name for root in roots for name in {"constant", folders[time].name}]
     files = (f for place in places for f in place.rglob("*") if f.parent.name not in _NOT_RESULTS)
     vtk("vtkIOParallel")  # imported once here, and not in every child
-    if left_out := with_macros(folders[time]) if time == 0 else []:
-        _log.info(f"The initial {', '.join(left_out)} of {case.name} use macros, and are not read.")
+    # In a case that is not solved, the first guess must not pass for a result.
+    if left_out := initial_fields(folders[time], choice.time is None) if time == 0 else []:
+        _log.info(f"{case.name} is at time 0. Its initial {', '.join(left_out)} are not read.")
     return isolated(partial(_read, case, time, folders[time], left_out, choice), choice, files)

@@ -25,16 +25,14 @@ def field_file(folder: Path, name: str, size: int = -1) -> bytes:
     return b""
 
 
-def with_macros(folder: Path) -> list[str]:
-    """The fields whose values are macros or code, which VTK cannot work out."""
-    names = sorted(path.name for path in folder.iterdir() if path.is_file())
+def initial_fields(folder: Path, uniform: bool) -> list[str]:
+    """The fields with macros or code, which VTK cannot work out, and perhaps the uniform ones."""
     pattern = rb"uniform\s*\(?[-+.\d\s]*\$|#(calc|eval|codeStream|includeEtc|includeFunc)"
+    pattern += rb"|internalField\s+uniform" * uniform
+    names = sorted(path.name.removesuffix(".gz") for path in folder.iterdir() if path.is_file())
     heads = {name: field_file(folder, name, _LONGEST_BY_HAND) for name in names}
-    return [
-        name
-        for name, head in heads.items()
-        if b"boundaryField" in head and re.search(pattern, head)
-    ]
+    fields = [name for name in names if b"internalField" in heads[name]]
+    return [name for name in fields if re.search(pattern, heads[name])]
 
 
 def unit_of(folder: Path, name: str) -> str:
