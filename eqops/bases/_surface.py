@@ -92,7 +92,7 @@ def principal_direction(curvature: Tensor, normals: Tensor, toward: Tensor) -> T
 
 def _eigenvectors(matrix: Tensor, space: list[int]) -> Tensor:
     values, vectors = torch.linalg.eigh(matrix.detach())
-    return differentiable(matrix, values, vectors, torch.tensor(space))
+    return differentiable(matrix, values, vectors, torch.tensor(space, device=matrix.device))
 
 
 def _fit(offsets: Tensor, window: Tensor, normals: Tensor) -> Tensor:
@@ -102,7 +102,7 @@ def _fit(offsets: Tensor, window: Tensor, normals: Tensor) -> Tensor:
     design = torch.stack([u * u, 2**0.5 * u * v, v * v, u, v, torch.ones_like(u)], 1)
     weighted = design * window[:, None]
     depth = -offsets @ normals[..., None]
-    square = weighted @ design.mT + 1e-5 * torch.eye(6, dtype=design.dtype)
+    square = weighted @ design.mT + 1e-5 * torch.eye(6).to(design)
     uu, uv, vv = torch.linalg.solve(square, weighted @ depth)[:, :3, 0].T
     hessian = torch.stack([2 * uu, 2**0.5 * uv, 2**0.5 * uv, 2 * vv], -1).view(-1, 2, 2)
     return tangents @ hessian @ tangents.mT

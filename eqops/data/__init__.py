@@ -18,7 +18,7 @@ from .mesh._rescale import rescaled
 from .mesh._sensitivity import shape_sensitivity, smooth_peak
 from .mesh._specks import without_specks
 from .pictures._pictures import plot_comparison
-from .problems._problems import elastic_brackets, potential_flow
+from .problems._problems import elastic_brackets, potential_flow, solve_potential_flow
 from .symmetry._broken import BrokenSymmetry, broken_symmetries
 
 __all__ = [
@@ -57,6 +57,7 @@ __all__ = [
     "roughness",
     "shape_sensitivity",
     "smooth_peak",
+    "solve_potential_flow",
     "without_specks",
     "write",
     "written_by_eqops",

@@ -140,6 +140,15 @@ def test_a_concave_polygon_is_tiled_without_overlap(tmp_path):
     assert_allclose(data.force(sample, shear=torch.ones(6, 3)), [3, 3, 3])
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_comb_is_tiled_without_overlap(order, tmp_path):
+    x, y = [0, 5, 5, 4, 4, 3, 3, 2, 2, 1, 1, 0], [0, 0, 3, 3, 1, 1, 3, 3, 1, 1, 3, 3]
+    outline = np.c_[x, y, np.zeros(12)] @ MIRROR.T
+    sample = through_file(pv.PolyData(outline, [12, *range(12)[::order]]), tmp_path)
+    assert_allclose(data.force(sample, shear=torch.ones(12, 3)), [11] * 3)
+    assert_allclose(data.frontal_area(sample, MIRROR[:, 2]), 11, rtol=1e-5)
+
+
 def test_strips_are_surfaces(tmp_path):
     sample = through_file(box(1).triangulate().strip(), tmp_path)
     assert_allclose(sample.weights.sum(), 22)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from benchmarks.accuracy.solvers import body_errors, cantilever_errors, ellipsoid_errors
-from eqops.data import elastic_brackets, potential_flow
+from eqops.data import elastic_brackets, potential_flow, solve_potential_flow
 from eqops.data.problems import _problems
 from eqops.data.problems._bodies import random_body, sphere_mesh
 from eqops.data.problems._brackets import Bracket, Hole, random_bracket
@@ -144,3 +144,15 @@ def test_an_unusable_cache_folder_names_the_remedy(cache, monkeypatch):
 def test_bad_case_numbers_are_refused(cases):
     with pytest.raises(ValueError, match="whole numbers from 0"):
         potential_flow(cases)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_moved_body_is_solved_again(sign):
+    (body,) = potential_flow(1, cache=False)
+    unit = torch.from_numpy(sphere_mesh(1000)[0])
+    flow = body.directions["flow"]
+    ball = solve_potential_flow(replace(body, pos=sign * 2 * unit))
+    expected = 1.5 * (flow - unit * (unit @ flow)[:, None])
+    assert (ball.fields["velocity"] - expected).abs().max() < 0.01
+    with pytest.raises(ValueError, match="more smoothly"):
+        solve_potential_flow(replace(body, pos=unit + torch.randn(1000, 3) / 50))

@@ -22,8 +22,8 @@ from ._polygons import (
     in_pieces,
     measure_polygons,
     point_normals,
-    triangulate,
 )
+from ._triangles import triangulate
 
 Face = Sequence[Sequence[int]]
 """A face of a cell, as the polygons that tile it. Their corners are places in the cell's nodes."""
@@ -131,7 +131,7 @@ def _surface(points: Tensor, mesh: Mesh) -> Geometry:
         outward, fluid = outward_signs(plain, facets, edges, radius.item()), None
     signs = indices(outward, points).split([len(block.area) for block in polygons])
     normals = point_normals(polygons, signs, indices(labels, points), radius)
-    return Geometry(weights, normals, triangulate(polygons, signs), sizes, fluid)
+    return Geometry(weights, normals, triangulate(points, polygons, signs), sizes, fluid)
 
 
 def _cone_volumes(points: Tensor, block: Block, tips: Tensor | None) -> Tensor:
@@ -175,7 +175,7 @@ def _boundary(points: Tensor, walls: Sequence[Walls], radius: Tensor) -> tuple[T
     polygons = [measure_polygons(points, indices(nodes, points)) for nodes, _ in pieces]
     signs = [indices(sign, points) for _, sign in pieces]
     normals = point_normals(polygons, signs, indices(labels, points), radius)
-    return normals, triangulate(polygons, signs)
+    return normals, triangulate(points, polygons, signs)
 
 
 def _volume(points: Tensor, mesh: Mesh) -> Geometry:

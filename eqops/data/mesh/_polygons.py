@@ -15,7 +15,6 @@ _THIN_TO_SHAPE = 4.37e-4
 _THIN_TO_EDGE = 4.37e-2
 _WEAK = 0.437
 _CANCELLED = 1.37e-3
-_REFLEX = torch.pi + 1.37e-2
 _CORNERS_IN_CACHE = 2**15
 
 
@@ -144,22 +143,3 @@ def point_normals(
     total = total + lean * around
     length = _root(dot(total, total))
     return ratio(total, length * (length > _CANCELLED)).T.contiguous().index_select(0, labels)
-
-
-def triangulate(blocks: Sequence[Polygons], signs: Sequence[Tensor]) -> Tensor:
-    """Split polygons into triangles, reversed where the sign is negative.
-
-    Each is a fan from the polygon's most reflex corner or, if it is convex, its lowest point
-    number, so the winding has no say.
-    """
-    triangles = []
-    for block, sign in zip(blocks, signs, strict=True):
-        corners, k = block.corners, len(block.corners)
-        if k > 3:
-            widest, place = block.angles.detach().max(0)
-            apex = torch.where(widest > _REFLEX, place, corners.min(0).indices)
-            corners = corners.gather(0, (apex + torch.arange(k).to(apex)[:, None]) % k)
-        first, left, right = torch.broadcast_tensors(corners[:1], corners[1:-1], corners[2:])
-        left, right = torch.where(sign < 0, right, left), torch.where(sign < 0, left, right)
-        triangles.append(torch.stack([first.T, left.T, right.T], -1).view(-1, 3))
-    return triangles[0] if len(triangles) == 1 else torch.cat(triangles)

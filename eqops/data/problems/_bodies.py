@@ -1,9 +1,12 @@
 """Random smooth bodies, as maps of the unit sphere."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+
+_DEGREE = 16
 
 
 @dataclass(frozen=True)
@@ -65,3 +68,19 @@ def sphere_mesh(count: int) -> tuple[np.ndarray, np.ndarray]:
     inward = np.linalg.det(unit[triangles]) < 0
     triangles[inward] = triangles[inward, ::-1]
     return unit, triangles
+
+
+def fitted_body(unit: np.ndarray, points: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The smooth body that passes closest to ``points`` at the unit vectors ``unit``."""
+
+    def polynomials(unit: np.ndarray) -> np.ndarray:
+        """A basis of the spherical harmonics up to ``_DEGREE``, with poles on the x axis."""
+        along = np.polynomial.legendre.legvander(unit[:, 0], _DEGREE)
+        around = np.vander(unit[:, 1] + 1j * unit[:, 2], _DEGREE + 1, increasing=True)
+        terms = np.hstack(
+            [along[:, : _DEGREE + 1 - m] * z[:, None] for m, z in enumerate(around.T)]
+        )
+        return np.hstack([terms.real, terms.imag[:, _DEGREE + 1 :]])
+
+    coefficients = np.linalg.lstsq(polynomials(unit), points)[0]
+    return lambda unit: polynomials(unit) @ coefficients

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +12,9 @@ import torch
 
 from eqops.groups import tensor_to_six, von_mises
 
-from .._sample import Sample
+from .._sample import Sample, as_array
 from ..formats._files import read, write
-from ._bodies import random_body, sphere_mesh
+from ._bodies import fitted_body, random_body, sphere_mesh
 from ._brackets import random_bracket
 from ._elasticity import solve_elasticity
 from ._panels import surface_velocity
@@ -21,6 +22,7 @@ from ._panels import surface_velocity
 VERSION = 1  # raise it whenever a case would come out differently, so that old files go unused
 BODY_POINTS = 1000
 SIMPLE_PANELS, HARD_PANELS = 40, 64  # along a meridian, and round a parallel
+_ROUGHEST = 0.005
 FORCE = 1000.0  # newtons
 
 
@@ -51,6 +53,42 @@ def potential_flow(
     return _generate(partial(_flow_case, hard=hard), family, cases, seed, cache)
 
 
+def solve_potential_flow(body: Sample) -> Sample:
+    """Solve again for a body from :func:`potential_flow` whose points or ``flow`` were changed.
+
+    The surface is fitted with spherical harmonics up to degree 16, so it must still be smooth.
+
+    Examples
+    --------
+    >>> (body,) = potential_flow(1, cache=False)
+    >>> again = solve_potential_flow(body)
+    >>> torch.allclose(again.fields["velocity"], body.fields["velocity"], atol=1e-3)
+    True
+    """
+    if len(body.pos) != BODY_POINTS or "flow" not in body.directions:
+        raise ValueError(
+            f"{body.name or 'The sample'} is not from potential_flow: it needs those {BODY_POINTS} "
+            "points, in their order, and the direction flow."
+        )
+    unit, points = sphere_mesh(BODY_POINTS)[0], as_array(body.pos)
+    surface, radius = fitted_body(unit, points), np.sqrt(points.var(0).sum())
+    if (miss := np.linalg.norm(surface(unit) - points, axis=1).max() / radius) > _ROUGHEST:
+        raise ValueError(
+            f"A smooth surface misses a point of {body.name or 'the sample'} by {miss:.1%} of its "
+            f"radius, over the limit of {_ROUGHEST:.1%}. Move the points more smoothly."
+        )
+    mirrored = np.linalg.det(unit.T @ points) < 0  # the solver needs the sphere's orientation
+    flip = np.array([1, 1, -1 if mirrored else 1])
+    flow = as_array(body.directions["flow"] / body.directions["flow"].norm())
+    velocity = surface_velocity(lambda x: surface(x * flip), flow, unit * flip, SIMPLE_PANELS)
+    return replace(body, fields=body.fields | _flow_fields(velocity))
+
+
+def _flow_fields(velocity: np.ndarray) -> dict[str, torch.Tensor]:
+    values = torch.from_numpy(velocity)
+    return {"pressure": 1 - values.square().sum(1), "velocity": values}
+
+
 def elastic_brackets(
     cases: int | Iterable[int], *, seed: int = 0, cache: bool = True
 ) -> list[Sample]:
@@ -75,7 +113,7 @@ def _flow_case(rng: np.random.Generator, name: str, hard: bool) -> Sample:
     flow = _direction_near(rng, np.array([1.0, 0, 0]), degrees=35)
     unit, triangles = sphere_mesh(BODY_POINTS)
     velocity = surface_velocity(body, flow, unit, HARD_PANELS if hard else SIMPLE_PANELS)
-    fields = {"pressure": 1 - (velocity**2).sum(1), "velocity": velocity}
+    fields = _flow_fields(velocity)
     return Sample.from_triangles(
         body(unit), triangles, fields=fields, directions={"flow": flow}, name=name
     )

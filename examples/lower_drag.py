@@ -1,0 +1,65 @@
+"""Lower a body's drag at constant volume by following a surrogate's sensitivity."""
+
+import tempfile
+import warnings
+from dataclasses import replace
+
+from eqops import data
+from eqops.training import OutOfRangeWarning, train
+
+DISSIPATION = 0.002  # of a turbulent boundary layer
+STEP = 0.02  # the farthest that a point moves at a time
+
+
+def drag(body, velocity):
+    """Potential flow has no drag of its own. This is the loss in a thin boundary layer under it."""
+    return DISSIPATION * body.weights @ velocity.norm(dim=1) ** 3
+
+
+def volume(body):
+    return data.force(body, -body.pos[:, 2])[2]
+
+
+def downhill(body, run):
+    """One step against the sensitivity of the predicted drag, at constant volume."""
+    slope = data.shape_sensitivity(body, lambda b: drag(b, run(b)["velocity"]), smoothing=0.3)
+    slope = slope - body.weights @ slope / body.weights.sum()
+    moved = replace(body, pos=body.pos - STEP * (slope / slope.abs().max())[:, None] * body.normals)
+    return data.rescaled(moved, (volume(body) / volume(moved)).item() ** (1 / 3))
+
+
+def optimise(body, run, most=40):
+    """Go on while the drag falls and the shape is like those that the run was trained on."""
+    least = drag(body, run(body)["velocity"])
+    for step in range(most):
+        trial = downhill(body, run)
+        with warnings.catch_warnings(action="ignore", category=OutOfRangeWarning):
+            prediction = run(trial)
+        if not prediction.familiarity.familiar:
+            return body, f"step {step + 1} is unfamiliar: {prediction.familiarity.unusual[0]}"
+        if (value := drag(trial, prediction["velocity"])) >= least:
+            return body, f"step {step + 1} gains nothing"
+        body, least = trial, value
+    return body, f"{most} steps are done"
+
+
+def main(cases=48, steps=600):
+    start, *bodies = data.potential_flow(cases + 1)
+    with tempfile.TemporaryDirectory() as folder:
+        run = train(bodies, folder, targets="velocity", directions=["flow"], steps=steps)
+    best, reason = optimise(start, run)
+    print(f"Stopped because {reason}")
+    changes = {}
+    for name, velocity in [
+        ("predicted", lambda body: run(body)["velocity"]),
+        ("solved", lambda body: data.solve_potential_flow(body).fields["velocity"]),
+    ]:
+        before, after = (drag(body, velocity(body)).item() for body in (start, best))
+        changes[name] = after / before - 1
+        print(f"Drag, {name}: {before:.5f} to {after:.5f} ({changes[name]:+.1%})")
+    print(f"Volume: {volume(start):.5f} to {volume(best):.5f}")
+    return changes
+
+
+if __name__ == "__main__":
+    main()
