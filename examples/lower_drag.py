@@ -4,11 +4,13 @@ import tempfile
 import warnings
 from dataclasses import replace
 
+from e3nn.o3 import spherical_harmonics
+
 from eqops import data
 from eqops.training import OutOfRangeWarning, train
 
 DISSIPATION = 0.002  # of a turbulent boundary layer
-STEP = 0.02  # the farthest that a point moves at a time
+STEP = 0.03  # the most that a point moves at a time, as a share of its distance from the centre
 
 
 def drag(body, velocity):
@@ -22,13 +24,18 @@ def volume(body):
 
 def downhill(body, run):
     """One step against the sensitivity of the predicted drag, at constant volume."""
-    slope = data.shape_sensitivity(body, lambda b: drag(b, run(b)["velocity"]), smoothing=0.3)
-    slope = slope - body.weights @ slope / body.weights.sum()
-    moved = replace(body, pos=body.pos - STEP * (slope / slope.abs().max())[:, None] * body.normals)
+    slope = data.shape_sensitivity(body, lambda b: drag(b, run(b)["velocity"]), smoothing=0.5)
+    # The design variables are smooth bulges along rays from the centre.
+    rays = body.pos - body.weights @ body.pos / body.weights.sum()
+    bulges = spherical_harmonics([1, 2, 3, 4], rays, normalize=True)
+    swept = body.weights * (rays * body.normals).sum(1)
+    bulges = bulges - swept @ bulges / swept.sum()
+    change = bulges @ (swept * slope @ bulges)
+    moved = replace(body, pos=body.pos - STEP * (change / change.abs().max())[:, None] * rays)
     return data.rescaled(moved, (volume(body) / volume(moved)).item() ** (1 / 3))
 
 
-def optimise(body, run, most=40):
+def optimise(body, run, most=30):
     """Go on while the drag falls and the shape is like those that the run was trained on."""
     least = drag(body, run(body)["velocity"])
     for step in range(most):
@@ -43,23 +50,22 @@ def optimise(body, run, most=40):
     return body, f"{most} steps are done"
 
 
-def main(cases=48, steps=600):
-    start, *bodies = data.potential_flow(cases + 1)
-    with tempfile.TemporaryDirectory() as folder:
-        run = train(bodies, folder, targets="velocity", directions=["flow"], steps=steps)
+def report(start, run):
+    """Optimise, and check the gain with the panel solver."""
     best, reason = optimise(start, run)
-    print(f"Stopped because {reason}")
-    changes = {}
+    print(f"{start.name} stopped because {reason}")
     for name, velocity in [
         ("predicted", lambda body: run(body)["velocity"]),
         ("solved", lambda body: data.solve_potential_flow(body).fields["velocity"]),
     ]:
         before, after = (drag(body, velocity(body)).item() for body in (start, best))
-        changes[name] = after / before - 1
-        print(f"Drag, {name}: {before:.5f} to {after:.5f} ({changes[name]:+.1%})")
+        print(f"Drag, {name}: {before:.5f} to {after:.5f} ({after / before - 1:+.1%})")
     print(f"Volume: {volume(start):.5f} to {volume(best):.5f}")
-    return changes
 
 
 if __name__ == "__main__":
-    main()
+    bodies = data.potential_flow(range(1, 33))
+    with tempfile.TemporaryDirectory() as folder:
+        run = train(bodies, folder, targets="velocity", directions=["flow"], steps=300)
+    for start in data.potential_flow([0, 33, 34]):
+        report(start, run)

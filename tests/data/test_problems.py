@@ -1,4 +1,6 @@
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from eqops.data.problems._brackets import Bracket, Hole, random_bracket
 from eqops.data.problems._elasticity import YOUNG, solve_elasticity
 from eqops.data.problems._panels import surface_velocity
 from eqops.groups import random_rotation, six_to_tensor, von_mises
+from eqops.training import train
 
 
 @pytest.fixture(autouse=True)
@@ -156,3 +159,20 @@ def test_a_moved_body_is_solved_again(sign):
     assert (ball.fields["velocity"] - expected).abs().max() < 0.01
     with pytest.raises(ValueError, match="more smoothly"):
         solve_potential_flow(replace(body, pos=unit + torch.randn(1000, 3) / 50))
+
+
+def test_following_the_sensitivity_lowers_the_solved_drag(tmp_path):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/lower_drag.py"))
+    start, *bodies = potential_flow(9, cache=False)
+    small = {"steps": 40, "validation": 0, "options": {"width": 16, "depth": 1}}
+    run = train(bodies, tmp_path, targets="velocity", directions=["flow"], **small)
+    best, _ = example["optimise"](bodies[0], run, most=3)
+    drag, volume = example["drag"], example["volume"]
+    before, after = (drag(b, solve_potential_flow(b).fields["velocity"]) for b in (bodies[0], best))
+    assert after < 0.99 * before
+    assert volume(best).item() == pytest.approx(volume(bodies[0]).item())
+    needle = replace(start, pos=start.pos * torch.tensor([4, 0.5, 0.5]))
+    with pytest.warns(UserWarning, match="unfamiliar"):
+        same, reason = example["optimise"](needle, run)
+    assert same is needle
+    assert "unfamiliar" in reason

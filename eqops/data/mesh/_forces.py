@@ -213,7 +213,7 @@ def moment(
 def frontal_area(sample: Sample, direction: Vector) -> Tensor:
     """The area of a body's shadow along ``direction``. Parts that hide others count once.
 
-    The shadow is cut into up to 4,096 oblique strips. The area is differentiable in the points.
+    The shadow is cut into up to 5,000 oblique strips. The area is differentiable in the points.
 
     Examples
     --------

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ._polygons import add_up
+from ._polygons import add_up, ratio
 
 _MOST_LINES, _FEWEST_LINES, _MOST_CROSSINGS = 4096, 256, 237_000
 _OBLIQUE = (0.5347, 0.6931, 0.4835), (-0.7853, 0.1372, 0.6037)
@@ -24,21 +24,24 @@ def shadow_area(pos: Tensor, faces: Tensor, ahead: Tensor) -> Tensor:
     if not change.any():
         return view.sum() * 0
     ends = view[edges, :2]
-    low, high = ends[..., 1].amin(), ends[..., 1].amax()
-    lines, per_line = _MOST_LINES, (ends[..., 1].diff(dim=0).abs().sum() / (high - low)).item()
+    height = ends[..., 1].max() - ends[..., 1].min()
+    lines, per_line = _MOST_LINES, (ends[..., 1].diff(dim=0).abs().sum() / height).item()
     while lines > _FEWEST_LINES and lines * per_line > _MOST_CROSSINGS:
         lines //= 2
-    step = (high - low) / lines
-    (x0, x1), (y0, y1) = ends[..., 0] / step, (ends[..., 1] - low) / step - 0.5
+    # The lines follow the mean and the spread, which unlike the extremes have no kinks.
+    spread, middle = torch.std_mean(view[:, 1].take(faces))
+    step = spread * (4 * (height / lines / spread).detach().log2()).floor().div(4).exp2()
+    (x0, x1), (y0, y1) = ends[..., 0] / step, (ends[..., 1] - middle) / step - 0.437
     first, counts = torch.minimum(y0, y1).ceil(), (y1.ceil() - y0.ceil()).abs().long()
     edge = torch.repeat_interleave(counts)
     line = (first.long() - counts.cumsum(0) + counts).take(edge) + torch.arange(len(edge)).to(edge)
-    slope = (x1 - x0) / (y1 - y0).masked_fill(counts == 0, 1)
-    rise = line - y0.take(edge)
-    x = x0.take(edge) + slope.take(edge) * rise
-    inside = torch.minimum(rise.abs(), (line - y1.take(edge)).abs()).clamp(1e-9, 1)
+    along = (line - y0.take(edge)) / (y1 - y0).take(edge)
+    # The edges that leave a point upward share one vote, and so do those that leave it downward.
+    fans, span = 2 * edges + torch.stack([y1 > y0, y1 <= y0]), (y1 - y0).abs().expand(2, -1)
+    v0, v1 = ratio(span, add_up(fans, span, 2 * len(pos))[fans])
+    x, votes = (a.take(edge).lerp(b.take(edge), along) for a, b in [(x0, x1), (v0, v1)])
     change = (change * (y0 - y1).sign().long()).take(edge)
-    return _covered(x, line, change, inside, _SOFT * lines) * step**2
+    return _covered(x, line, change, votes, _SOFT * lines) * step**2
 
 
 def _outline(view: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
@@ -54,12 +57,12 @@ def _outline(view: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
     return torch.stack([keys[kept] // len(view), keys[kept] % len(view)]), change[kept]
 
 
-def _covered(x: Tensor, line: Tensor, change: Tensor, inside: Tensor, soft: float) -> Tensor:
+def _covered(x: Tensor, line: Tensor, change: Tensor, votes: Tensor, soft: float) -> Tensor:
     """The length under at least one layer, given where edges cross the scan lines.
 
     On a wall along the view, many edges tie for the outermost, which then has no derivative. So an
-    end is a soft maximum: the same where they tie or one leads, and smooth between. ``inside``
-    fades a crossing out of it at the ends of its edge.
+    end is a soft maximum: the same where they tie or one leads, and smooth between. ``votes`` weigh
+    the crossings, so that it does not jump where a scan line passes a point.
     """
     plain = x.detach()
     place = plain + line * (plain.max() - plain.min() + 4 * _WINDOW * soft)
@@ -73,6 +76,6 @@ def _covered(x: Tensor, line: Tensor, change: Tensor, inside: Tensor, soft: floa
     nearest = torch.searchsorted((place[end[1:]] + place[end[:-1]]) / 2, place)
     outward = side.take(nearest) * (x - plain[end].take(nearest))
     close = (place - place[end].take(nearest)).abs() < _WINDOW * soft
-    shares = (outward.where(close, 0) / soft).exp() * (inside * close)
+    shares = (outward.where(close, 0) / soft).exp() * (votes * close)
     shift = add_up(nearest, shares * outward, len(end)) / add_up(nearest, shares, len(end))
     return (side * plain[end] + shift).sum()
