@@ -31,8 +31,7 @@ class Entrant:
         if not task.is_preset:
             settings = TUNED[task.name].get(kind, {})
         else:
-            own = PRESETS[task.name]["options"] | {"direction_inputs": False}
-            settings = (own if kind == "eqgino" else {}) | PUBLISHED.get(name, {})
+            settings = PUBLISHED.get(name, {})
         settings = settings | fixed | dict(map(_assignment, changes))
         return cls(" ".join([label, *changes]), kind, json.loads(json.dumps(settings)))
 
@@ -48,6 +47,8 @@ class Entrant:
         if task.is_preset and self.kind != "steerable":
             preset = PRESETS[task.name]
             recipe = {key: preset[key] for key in _OF_PRESET if key in preset} | recipe
+        if task.is_preset and self.kind == "eqgino":  # the cases come as samples, not as a folder
+            recipe |= {"preset": task.name, "layout": None}
         model = self.kind
         if self.kind != "steerable" and (self.kind != "eqgino" or "prior" in options):
             model, options = "benchmarks.baselines.factory:factory", options | {"kind": self.kind}

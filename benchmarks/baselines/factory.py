@@ -9,9 +9,9 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from eqops.models import FACTORIES
+from eqops.models import FACTORIES, EqGINO
 from eqops.models.steerable._factory import prior_of
-from eqops.nn import Linear
+from eqops.nn import Linear, irrep_columns
 from eqops.nn._copies import copy_of_column
 
 from .egnn import EGNN
@@ -49,8 +49,13 @@ class WithPrior(nn.Module):
         )
         if self.model is None:
             return self.linear(guess)
-        correction = self.model(prepared, torch.cat([features, guess], 1), conditions=conditions)
+        correction = self.model(prepared, torch.cat([features, self._seen(guess)], 1), conditions=conditions)
         return self.linear(guess) + 0.25 * correction
+
+    def _seen(self, guess: Tensor) -> Tensor:
+        """EqGINO takes scalars only."""
+        scalars = irrep_columns(self.prior.irreps_out, "0e")[:, 0]
+        return guess[:, scalars] if isinstance(self.model, EqGINO) else guess
 
 
 def factory(
@@ -66,7 +71,8 @@ def factory(
         prior_of(irreps_in, directions, options),
         {k: x for k, x in options.items() if k not in _OF_PRIOR},
     )
-    irreps_in = irreps_in if prior is None else irreps_in + prior.irreps_out
+    if prior is not None:
+        irreps_in += prior.irreps_out.filter("0e") if kind == "eqgino" else prior.irreps_out
     model = None
     if kind == "eqgino":
         model = FACTORIES[kind](

@@ -76,6 +76,7 @@ class GINO(PointModel):
         nodes = torch.cartesian_prod(*[torch.arange(size) - (size - 1) / 2] * 3)
         self.register_buffer("nodes", nodes, persistent=False)
         self._node_tree = KDTree(nodes.numpy())
+        self.register_state_dict_post_hook(_drop_metadata)
 
     def prepare_shape(self, shape: Shape) -> Boxed:
         low, high = shape.pos.aminmax(dim=0)
@@ -130,6 +131,11 @@ class KnownNeighbours(nn.Module):
 
     def forward(self, **_: object) -> dict[str, Tensor]:
         return self.found
+
+
+def _drop_metadata(module: nn.Module, state: dict, *_: object) -> None:
+    """neuraloperator keeps its constructor's arguments among the weights."""
+    state.pop("_metadata", None)
 
 
 def _neighbours(target: Tensor, source: Tensor, count: int) -> dict[str, Tensor]:

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import torch
 
@@ -75,6 +77,19 @@ def test_a_preset_runs_on_the_real_cars(real_data, tmp_path, capsys):
     folder = str(real_data / "shapenetcar")
     compare.main(["shapenetcar-pressure", folder, *options, "--epochs=1", f"--results={tmp_path}"])
     assert len(capsys.readouterr().out.splitlines()) == 4
+
+
+def test_the_brackets_table_has_rows_with_the_prior(real_data, tmp_path, capsys):
+    for split in ("train", "test"):
+        (tmp_path / split).mkdir()
+        shutil.copy(min((real_data / "simjeb" / split).iterdir()), tmp_path / split)
+    rows = [
+        f"{name}:prior=elastic:cells=1000"
+        for name in ("prior", TINY, "eqgino:size=6:width=4:depth=1:radius=0.5")
+    ]
+    compare.main(["simjeb", str(tmp_path), "--models", *rows, "--steps=1", f"--results={tmp_path}"])
+    alone = capsys.readouterr().out.splitlines()[2].split("|")
+    assert float(alone[-2]) < 0.8  # the stress, with next to nothing learned
 
 
 @pytest.mark.parametrize(
