@@ -28,10 +28,7 @@ class Entrant:
         if name not in MODELS:
             raise ValueError(f"There is no model {name!r}. Choose one of {', '.join(MODELS)}.")
         label, kind, fixed = MODELS[name]
-        if not task.is_preset:
-            settings = TUNED[task.name].get(kind, {})
-        else:
-            settings = PUBLISHED.get(name, {})
+        settings = PUBLISHED.get(name, {}) if task.is_preset else TUNED[task.name].get(kind, {})
         settings = settings | fixed | dict(map(_assignment, changes))
         return cls(" ".join([label, *changes]), kind, json.loads(json.dumps(settings)))
 

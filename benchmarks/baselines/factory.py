@@ -49,7 +49,9 @@ class WithPrior(nn.Module):
         )
         if self.model is None:
             return self.linear(guess)
-        correction = self.model(prepared, torch.cat([features, self._seen(guess)], 1), conditions=conditions)
+        correction = self.model(
+            prepared, torch.cat([features, self._seen(guess)], 1), conditions=conditions
+        )
         return self.linear(guess) + 0.25 * correction
 
     def _seen(self, guess: Tensor) -> Tensor:
@@ -72,7 +74,8 @@ def factory(
         {k: x for k, x in options.items() if k not in _OF_PRIOR},
     )
     if prior is not None:
-        irreps_in += prior.irreps_out.filter("0e") if kind == "eqgino" else prior.irreps_out
+        scalars = Irreps(f"{prior.irreps_out.count('0e')}x0e")
+        irreps_in = irreps_in + (scalars if kind == "eqgino" else prior.irreps_out)
     model = None
     if kind == "eqgino":
         model = FACTORIES[kind](

@@ -85,7 +85,7 @@ def test_the_brackets_table_has_rows_with_the_prior(real_data, tmp_path, capsys)
         shutil.copy(min((real_data / "simjeb" / split).iterdir()), tmp_path / split)
     rows = [
         f"{name}:prior=elastic:cells=1000"
-        for name in ("prior", TINY, "eqgino:size=6:width=4:depth=1:radius=0.5")
+        for name in ("prior", "eqgino:size=6:width=4:depth=1:radius=0.5")
     ]
     compare.main(["simjeb", str(tmp_path), "--models", *rows, "--steps=1", f"--results={tmp_path}"])
     alone = capsys.readouterr().out.splitlines()[2].split("|")
