@@ -43,7 +43,7 @@ def load(
     surrogate = rebuild(stored, model)
     weights, notes = stored.read(WEIGHTS)
     with fitting(stored):
-        surrogate.model.load_state_dict(weights)
+        surrogate.network.set_weights(weights)
     surrogate.network.eval().requires_grad_(False)
     if notes.get("signature"):
         _check_signature(surrogate, notes["signature"], folder)

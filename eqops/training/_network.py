@@ -90,6 +90,14 @@ class Network(nn.Module):
     def describe(self) -> dict[str, Any]:
         return {key: vars(self)[key] for key in ("name", "options", "weighted", "normals")}
 
+    def weights(self) -> dict[str, Tensor]:
+        """The tensors of the model's state. Anything else in it, the factory makes again."""
+        return {key: x for key, x in self.model.state_dict().items() if isinstance(x, Tensor)}
+
+    def set_weights(self, weights: Mapping[str, Tensor]) -> None:
+        rest = {key: x for key, x in self.model.state_dict().items() if not isinstance(x, Tensor)}
+        self.model.load_state_dict(rest | dict(weights))
+
     def prepare(self, example: Example) -> Any:
         """What the model can keep of a case from step to step, or None."""
         if not hasattr(self.model, "prepare"):

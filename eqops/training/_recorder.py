@@ -123,7 +123,7 @@ class Recorder(lightning.Callback):
         module, surrogate, notes = self.module, self.module.surrogate, {}
         if self._best() < torch.inf:
             weights, notes = self.run.read(WEIGHTS)
-            surrogate.model.load_state_dict(weights)
+            surrogate.network.set_weights(weights)
             log.info("The best validation error was %(validation).4f, at step %(step)d.", notes)
         surrogate.network.eval()
         count, experience = len(module.held_out), surrogate.experience
@@ -153,12 +153,12 @@ class Recorder(lightning.Callback):
         )
 
     def _save_weights(self, **notes: Any) -> None:
-        weights = self.module.surrogate.model.state_dict()
+        weights = self.module.surrogate.network.weights()
         self.run.save(WEIGHTS, weights, {"step": self.module.step, "finished": False} | notes)
 
     def _save_checkpoint(self) -> None:
         module = self.module
-        groups = {"model": module.surrogate.model.state_dict()}
+        groups = {"model": module.surrogate.network.weights()}
         groups |= module.optimizer.state_dict()["state"]
         tensors = {
             f"{group}/{key}": x for group, state in groups.items() for key, x in state.items()
@@ -183,7 +183,7 @@ class Recorder(lightning.Callback):
             group, name = key.split("/", 1)
             groups[group][name] = tensor
         with fitting(self.run):
-            self.module.surrogate.model.load_state_dict(groups.pop("model"))
+            self.module.surrogate.network.set_weights(groups.pop("model"))
         self.module.optimizer_state = {int(index): state for index, state in groups.items()}
         self.module.start = self.saved_step = notes["step"]
         self.history = notes["history"]

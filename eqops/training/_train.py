@@ -156,7 +156,7 @@ def _surrogate(data: TrainingData, stored: Run | None, factory: Factory, preset:
     data.split = _stored_split(data, stored)
     surrogate = rebuild(stored, factory)
     if earlier:  # it may have stopped before its first checkpoint
-        surrogate.model.load_state_dict(earlier.model.state_dict())
+        surrogate.network.set_weights(earlier.network.weights())
         surrogate.experience = earlier.experience
     return surrogate
 

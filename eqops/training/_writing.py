@@ -1,11 +1,8 @@
 """Predictions as files: meshes for ParaView, and a summary for a spreadsheet."""
 
-import csv
-import io
 import logging
 import os
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +11,14 @@ from torch import Tensor
 
 from .. import data
 from ..data import Sample
-from ._cases import Case, Problems, Sources
+from ._cases import Problems, Sources
 from ._forces import Forces
 from ._quantities import Quantity, loads, peaks
 from ._storage import write_bytes
+from ._summary import is_summary, summary_row, summary_table
 from ._surrogate import Prediction, Surrogate, query_points
 
 log = logging.getLogger("eqops")
-
-# What a spreadsheet would run as a formula, or change into another number or a date.
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]?"
-_NOT_KEPT_AS_TEXT = re.compile(
-    r"\s*[-=+@\t\r].*|true|false|(?![1-9]\d{0,10}$|0$)[\d.,:/ %-]+(e[-+]?\d+)?"
-    rf"|{_MONTH}[ /-]?\d+|\d+[ /-]?{_MONTH}",
-    re.S | re.I,
-)
 
 
 def write_predictions(
@@ -46,7 +36,7 @@ def write_predictions(
     query: Any = None,
     **reading: Any,
 ) -> list[Path]:
-    cases, problems, paths, rows = surrogate.find(sources, **reading), Problems(), [], []
+    cases, problems, rows = surrogate.find(sources, **reading), Problems(), []
     is_asked = bool(forces and forces.is_asked)
     forces = (forces or Forces()).for_run(surrogate, guess=bool(summary or sensitivity))
     objective = _objective(surrogate, sensitivity, forces) if sensitivity else None
@@ -60,21 +50,9 @@ def write_predictions(
             raise ValueError(f"The summary is {summary}, but its name must end in .csv.")
         table = cases[0].config.table
         read = inputs | {Path(table).resolve()} if table else inputs
-        check_replaceable(Path(summary), overwrite, read, _is_summary)
+        check_replaceable(Path(summary), overwrite, read, is_summary)
 
-    stems: set[str] = set()
-
-    def save(mesh: Any, case: Case, stem: str, *arrays: Mapping[str, Tensor]) -> None:
-        if stem.casefold() in stems:
-            raise ValueError(f"Another case's result is called {stem} too. Rename one.")
-        for suffix in (".vtp", ".vtu"):
-            if overwrite:  # without it, only the one that is written matters
-                check_replaceable(out / (stem + suffix), True, inputs, data.written_by_eqops)
-        stems.add(stem.casefold())
-        chosen = case.selection if mesh is case.path else {}
-        paths.append(data.add_arrays(mesh, out / stem, *arrays, overwrite=overwrite, **chosen))
-        log.info("Wrote %s with %s.", paths[-1], ", ".join(arrays[0]))
-
+    meshes = _Meshes(surrogate, out, overwrite, inputs)
     for case in cases:
         rows.append({"case": case.name, "familiar": "error"})
         with problems.of(case):
@@ -93,17 +71,17 @@ def write_predictions(
             }
             if objective:
                 on_points[f"{sensitivity}_sensitivity"] = data.shape_sensitivity(sample, objective)
-            save(case.path or sample, case, case.name, on_points, on_cells)
+            meshes.save(case.path or sample, case.name, on_points, on_cells, **case.selection)
             if query is not None:
                 points = query_points(query, case)
                 arrays = _arrays(surrogate.forward(sample, points), len(points))
-                save(query, case, f"{case.name}_query", arrays)
+                meshes.save(query, f"{case.name}_query", arrays, {})
             found, reasons = loads(surrogate, sample, prediction, forces) if forces else ({}, [])
             if verdict and verdict.familiar:
                 log.info("  %s is familiar, and nearest to %s", case.name, verdict.nearest)
             for line in _force_lines(surrogate, sample, forces, found) if forces else ():
                 log.info("  %s", line, extra={"repeat": True})
-            rows[-1] = _row(case, prediction, found | peaks(surrogate, sample, prediction))
+            rows[-1] = summary_row(case, prediction, found | peaks(surrogate, sample, prediction))
             if report:
                 report(sample, prediction)
             if is_asked and reasons and not found.keys() & {"drag", "lift"}:
@@ -111,10 +89,40 @@ def write_predictions(
             for reason in reasons:
                 log.warning("  Left out for %s: %s", case.name, reason)
     if summary and any(row["familiar"] != "error" for row in rows):
-        write_bytes(Path(summary), _table(rows))
+        write_bytes(Path(summary), summary_table(rows))
         log.info("Wrote %s.", summary)
     problems.check()
-    return paths
+    return list(meshes.paths.values())
+
+
+class _Meshes:
+    """Writes meshes with predictions on them, each under a name of its own."""
+
+    def __init__(self, surrogate: Surrogate, out: Path, overwrite: bool, inputs: set[Path]) -> None:
+        self.out, self.overwrite, self.inputs = out, overwrite, inputs
+        self.paths: dict[str, Path] = {}
+        schema, units = surrogate.schema, surrogate.facts.units
+        self.types = {f"{f.name}_pred": f.type for f in (*schema.targets, *schema.volume_targets)}
+        self.units = {f"{name}_{end}": units[name] for name in units for end in ("pred", "bound")}
+
+    def save(
+        self,
+        mesh: Any,
+        stem: str,
+        on_points: Mapping[str, Tensor],
+        on_cells: Mapping[str, Tensor],
+        **keywords: Any,
+    ) -> None:
+        if stem.casefold() in self.paths:
+            raise ValueError(f"Another case's result is called {stem} too. Rename one.")
+        for suffix in (".vtp", ".vtu") if self.overwrite else ():
+            check_replaceable(self.out / (stem + suffix), True, self.inputs, data.written_by_eqops)
+        for key, known in {"types": self.types, "units": self.units}.items():
+            keywords[key] = {name: known[name] for name in on_points if name in known}
+        path = self.paths[stem.casefold()] = data.add_arrays(
+            mesh, self.out / stem, on_points, on_cells, overwrite=self.overwrite, **keywords
+        )
+        log.info("Wrote %s with %s.", path, ", ".join(on_points))
 
 
 def check_replaceable(
@@ -177,37 +185,3 @@ def _force_lines(
     elif "flow" not in sample.directions:
         lines.append("Drag needs a direction called flow, and lift also one called up.")
     return lines
-
-
-def _row(case: Case, prediction: Prediction, found: Mapping[str, Quantity]) -> dict[str, Any]:
-    verdict = prediction.familiarity
-    row: dict[str, Any] = {
-        "case": case.name,
-        "familiar": verdict.familiar if verdict else "unknown",
-    }
-    for name, (value, margin, place) in found.items():
-        row[name] = value
-        if margin is not None:
-            row |= {f"{name}_low": value - margin, f"{name}_high": value + margin}
-        # A place is in the file's own coordinates.
-        row |= {f"{name}_{a}": x / (case.scale or 1) for a, x in zip("xyz", place, strict=False)}
-    if verdict:
-        row |= {"nearest": verdict.nearest, "unusual": "; ".join(verdict.unusual)}
-    return row
-
-
-def _table(rows: Sequence[Mapping[str, Any]]) -> bytes:
-    columns = list({key: None for row in sorted(rows, key=len, reverse=True) for key in row})
-    text = io.StringIO()
-    lines = [columns, *([row.get(key, "") for key in columns] for row in rows)]
-    csv.writer(text).writerows([_cell(value) for value in line] for line in lines)
-    return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
-
-
-def _cell(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and _NOT_KEPT_AS_TEXT.fullmatch(value) else value
-
-
-def _is_summary(path: Path) -> bool:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(14) == "case,familiar,"

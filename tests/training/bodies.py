@@ -39,5 +39,5 @@ def save(folder, samples, suffix=".npz"):
 
 
 def same_weights(a, b):
-    a, b = a.model.state_dict(), b.model.state_dict()
+    a, b = a.network.weights(), b.network.weights()
     return a.keys() == b.keys() and all(torch.equal(a[key], b[key]) for key in a)

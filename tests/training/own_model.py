@@ -15,6 +15,12 @@ class Pointwise(nn.Module):
             nn.Linear(16, irreps_out.dim),
         )
 
+    def get_extra_state(self):
+        return {"note": "not a tensor"}
+
+    def set_extra_state(self, state):
+        pass
+
     def forward(self, pos, features, *, conditions, directions, weights, normals):
         x = pos - weights @ pos / weights.sum()
         columns = [x.norm(dim=1, keepdim=True) ** self.power, normals @ directions[0].T[:, :1]]
