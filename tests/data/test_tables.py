@@ -134,6 +134,8 @@ def test_nine_columns_are_row_by_row_and_no_order_is_guessed(tmp_path):
     sample = with_columns(tmp_path, ",".join(f"G_{a}{b}" for b in "xyz" for a in "xyz"))
     assert sample.fields["G"][0].tolist() == [1, 4, 7, 2, 5, 8, 3, 6, 9]
     assert sample.types == {"G": "tensor"}
+    slopes = with_columns(tmp_path, ",".join(f"d{u}/d{x}" for x in "xyz" for u in "uvw"))
+    assert_allclose(slopes.fields["grad(uvw)"], sample.fields["G"])
     for names in ("S:0,S:1,S:2,S:3,S:4,S:5", "LE11,LE22,LE33,LE12,LE13,LE23"):
         sample = with_columns(tmp_path, names)
         assert ([x.shape[1] for x in sample.fields.values()], sample.types) == ([6], {})

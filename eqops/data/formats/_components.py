@@ -132,10 +132,13 @@ def _wholes(
     for axes in (*_AXES, "123", "012") if fields else ():
         for stem, members in _families(names, axes, tensors=True):
             if tensor := _tensor(members, planar):
-                stem = re.sub(r"^(\w+)\.\1$", r"\1", stem) or axes[0] * 2  # Abaqus writes S.S11
+                stem = re.sub(r"^(\w+)\.\1$", r"\1", stem) or "tensor"  # Abaqus writes S.S11
                 angles = axes != "xyz" or stem.startswith("EP")
                 known = not (angles and _ENGINEERING_STRAIN.fullmatch(stem))
                 yield stem, tensor[0], tensor[1] if known else ""
+    slopes = {re.sub(r"[/_]", "", name.lower()): name for name in names if fields}
+    if all(f"d{u}d{x}" in slopes for u in "uvw" for x in "xyz"):
+        yield "grad(uvw)", [slopes[f"d{u}d{x}"] for u in "uvw" for x in "xyz"], "tensor"
     for whole, parts in _numbered(names, fields):
         yield whole, [*parts, *[None] * (planar and len(parts) == 2)], ""
     for axes in _AXES:
