@@ -14,7 +14,7 @@ from ._cloud import check_cloud
 from ._solid import Boundary
 from ._solid_grid import SolidGrid
 
-MOST_CELLS = 200_000
+MOST_CELLS = 60_000
 _OPEN = 0.137  # a closed surface's normals cancel to this share of its area, even on few points
 
 
@@ -204,7 +204,8 @@ def _boundary(local: Tensor, weights: Tensor, normals: Tensor, faces: Tensor | N
     if boundary.areas.sum(0).norm() > _OPEN * area or not boundary.volume() > 1e-5 * area**1.5:
         raise ValueError(
             "The surface encloses no solid: it is open, flat or wound both ways. The elastic "
-            "prior needs a closed surface or a volume mesh. Close it, or do without the prior."
+            "prior needs a closed surface or a volume mesh. Close it, or train with the option "
+            "prior=none."
         )
     return boundary
 

@@ -107,7 +107,7 @@ class _Solve(torch.autograd.Function):
             if failed:
                 raise ValueError(
                     "The rough elastic solution does not converge: the supports do not hold the "
-                    "loaded part. Check the markers, or do without the prior."
+                    "loaded part. Check the markers, or train with the option prior=none."
                 )
             columns.append(torch.from_numpy(found))
         return torch.stack(columns, 1).view(forces.shape).to(forces)

@@ -135,5 +135,6 @@ def _check_held(cells: Tensor, supports: Tensor, loads: Tensor, forces: Tensor) 
     if loads[loose].any() or (forces.any() and not loads.any()):
         raise ValueError(
             "A load acts on a piece that the elastic prior finds unconnected to the supports, or "
-            "too thin for its cells. Join the pieces, give it more cells, or do without the prior."
+            "too thin for its cells. Join the pieces, give it more cells, or train with the "
+            "option prior=none."
         )

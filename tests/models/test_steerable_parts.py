@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from eqops.graph import FlowPrior, LatticeBlock, RadiusConv, ShapeDescriptor
+from eqops.graph import FlowPrior, LatticeBlock, PosedLattice, RadiusConv, ShapeDescriptor, Sites
 from eqops.models import SteerableGINO
 from eqops.nn import MLP, Conditioning, Embedding, Linear, Quadratic, Sequential
 from eqops.spectral import GaussianBlur, SteerableSpectralConv
@@ -102,3 +102,16 @@ def test_a_block_gives_the_same_on_its_own_lattice():
 def test_a_flow_prior_is_corrected():
     model = tiny(irreps_out="0e + 1o + 2e", prior=FlowPrior(2, resolution=3), prior_scale=[1.0] * 4)
     assert_equivariant(model, case())
+
+
+def test_parts_can_share_a_lattice_by_hand():
+    pos, mass = torch.randn(50, 3), torch.full((50, 1), 1 / 50)
+    posed = PosedLattice(pos, mass[:, 0], resolution=4)
+    offsets = posed.offsets(pos).float()
+    sites = Sites(posed.stencil(offsets), offsets, pos[:, :0], mass)
+    descriptor = ShapeDescriptor("", [1.0, 3.0], normals=False, resolution=4)
+    survey = descriptor.survey(posed, [sites], pos[:0], mass.sum())
+    block = LatticeBlock(descriptor.irreps_out, [1.0, 3.0], vectors=1, resolution=4)
+    shared = block(descriptor(survey, sites), sites, survey.density).flat()
+    alone = block(pos, descriptor(pos, weights=mass[:, 0]), weights=mass[:, 0])
+    assert_close(shared, alone, rtol=0, atol=1e-4)
