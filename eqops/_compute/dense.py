@@ -35,12 +35,6 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool 
     return gelu_of_fresh(y) if gelu else y
 
 
-def linear_of_columns(weight: Tensor, x: Tensor) -> Tensor:
-    """``weight @ x``, for points that are the columns of ``x``, or of each matrix in a batch."""
-    weight = weight.expand(*x.shape[:-2], -1, -1)
-    return matmul(weight, x) if has_onednn(x) and x.shape[-1] % _ROUND_ROWS == 0 else weight @ x
-
-
 def gelu_of_fresh(x: Tensor) -> Tensor:
     """The GELU of a tensor that nothing else needs, in its place if no gradient does either."""
     return torch.ops.aten.gelu_(x) if is_plain_eager(x) and not x.requires_grad else F.gelu(x)

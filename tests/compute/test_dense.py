@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from eqops._compute.dense import join, linear, linear_of_columns, row_blocks
+from eqops._compute.dense import join, linear, row_blocks
 
 
 def derivatives(function, x, weight, bias):
@@ -29,15 +29,6 @@ def test_linear_equals_pytorch_to_second_order(outputs, layout):
     with torch.no_grad():
         fused = linear(*inputs, gelu=True)
     for a, b in zip([fused, *ours], [exact[0], *exact], strict=True):
-        assert (a - b).norm() < 1e-5 * b.norm()
-
-
-@pytest.mark.parametrize("shape", [(32, 4096), (3, 32, 4096), (32, 1000)])
-def test_points_may_be_columns(shape):
-    inputs = torch.randn(shape), torch.randn(40, 32) / 6, torch.randn(40, 1)
-    ours = derivatives(lambda x, w, b: linear_of_columns(w, x) + b, *inputs)
-    exact = derivatives(lambda x, w, b: w @ x + b, *inputs)
-    for a, b in zip(ours, exact, strict=True):
         assert (a - b).norm() < 1e-5 * b.norm()
 
 
