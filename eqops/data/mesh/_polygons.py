@@ -86,19 +86,25 @@ def measure_polygons(points: Tensor, block: Tensor) -> Polygons:
     shapes = [(3, count), (3, count), (count,), (count,), (k, count), (k, count)]
     result = Polygons(block.T.contiguous(), *map(points.new_empty, shapes))
     for rows, xyz in in_pieces(points, block):
-        centre, triangles = _fan(xyz)
-        vector = triangles.sum(1) / 2
-        area = _root(dot(vector, vector))
-        unit = ratio(vector, area)
-        sectors = _root(dot(triangles, triangles))
-        shares = (sectors + sectors.roll(1, 0)) * ratio(area, 2 * sectors.sum(0))
         after = xyz.roll(-1, 1) - xyz
         before = after.roll(1, 1)
-        longest = _root(dot(after, after).amax(0))
+        if k == 3:  # the common case, in which all corners have one share and one sine
+            centre, vector = xyz.mean(1), _cross(before[:, 0], after[:, 0])
+        else:
+            centre, triangles = _fan(xyz)
+            vector = triangles.sum(1)
+        double = _root(dot(vector, vector))
+        area, unit = double / 2, ratio(vector, double)
+        if k == 3:
+            shares, sine = area / 3, double
+        else:
+            sectors = _root(dot(triangles, triangles))
+            shares = (sectors + sectors.roll(1, 0)) * ratio(area, 2 * sectors.sum(0))
+            sine = dot(_cross(before, after), unit) + 0.0
         # An edge of no length would hand atan2 a zero of either sign, and get a NaN derivative.
-        sine, cosine = dot(_cross(before, after), unit) + 0.0, dot(before, after)
-        turn = torch.atan2(sine, cosine.masked_fill((sine == 0) & (cosine == 0), 1))
-        angles = torch.pi - (turn.abs() if k == 3 else turn)
+        cosine = dot(before, after)
+        angles = torch.pi - torch.atan2(sine, cosine.masked_fill((sine == 0) & (cosine == 0), 1))
+        longest = _root(dot(after, after).amax(0))
         for target, values in zip(
             result[1:], (centre, unit, area, longest, shares, angles), strict=True
         ):
