@@ -118,7 +118,7 @@ def _axes(run: "Surrogate", sample: Sample, directions: Mapping[str, Any]) -> di
             value = f"@{name}"
         elif not source or (source not in present and name in run.facts.directions):
             value = run.facts.directions[name] if source else value
-            shown = value if isinstance(value, str) else ",".join(f"{x:g}" for x in value)
+            shown = value if isinstance(value, str) else ",".join(f"{float(x):g}" for x in value)
             log.info("Reusing the direction %s=%s from training.", name, shown)
         given[name] = value
     return given
