@@ -42,6 +42,12 @@ def install(folder: Path, packages: list[str]) -> Path:
     return python
 
 
+def page(rows: list[dict]) -> str:
+    table = [f"| {' | '.join(row['cells'])} |" for row in rows]
+    calls = "\n\n".join(row["call"] for row in rows)
+    return "\n".join([HEADER, *table, "", "```python", calls, "```"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--venvs", type=Path, default=ROOT / "build" / "packages")
@@ -53,10 +59,7 @@ def main() -> None:
         command = [install(folder, packages), "-m", "benchmarks.packages.score", name, args.only]
         result = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True, text=True)
         rows += json.loads(result.stdout)
-    print(HEADER)
-    for row in rows:
-        print("|", " | ".join(row["cells"]), "|")
-    print("\n```python", "\n\n".join(row["call"] for row in rows), "```", sep="\n")
+    print(page(rows))
     sys.exit(not all(row["right"] for row in rows))
 
 

@@ -55,7 +55,7 @@ def score(case: Case) -> dict:
         if case.train:
             case.train()
         planted_error = case.brute_force()
-        right &= planted_error > max(5 * error, ROUNDING / 10) and planted.verdict == "failed"
+        right &= planted_error > 100 * error and planted.verdict == "failed"
         right &= planted.culprit in (culprits or [None])
         culprit = f"`{planted.culprit}`" if planted.culprit else "None"
         cells[3:] = [f"{planted_error:.0e}", planted.verdict, culprit]
@@ -82,6 +82,7 @@ def main() -> None:
             np.random.seed(0)
             with redirect_stdout(sys.stderr):
                 rows.append(score(maker()))
+                print(json.dumps(rows[-1]))
     print(json.dumps(rows))
 
 

@@ -108,6 +108,8 @@ def check_equivariance(
         report.notes.append(
             'The default group never translates Points(). To test translations, pass group="E3".'
         )
+    elif not subject.has_positions and any(factor.translates for factor in examination.factors):
+        report.notes.append("No input is Points(), so nothing was translated.")
     if (reports := _collected.get()) is not None:
         reports.append(report)
     return report

@@ -21,6 +21,10 @@ class Group:
     name: str
     planar = True  # whether it keeps the plane of x and y
 
+    @property
+    def translates(self) -> bool:
+        return False
+
     def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
         """Every element but the identity, or about ``count`` if there are too many."""
         raise NotImplementedError
@@ -67,6 +71,10 @@ class _Motions(Group):
     axis: Tensor | None = None
     directions: Tensor | None = None
     planar: bool = False
+
+    @property
+    def translates(self) -> bool:
+        return self.directions is not None
 
     def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
         if subject.planar and not self.planar:
@@ -123,7 +131,7 @@ class _Motions(Group):
         mirror = eye - 2 * normal.outer(normal)
         if self.mirrors:
             sampled[::2] = sampled[::2] @ mirror
-        # Sampling never meets small angles, quarter and half turns, or a plain reflection.
+        # Sampling never meets small angles, 90 and 180 degrees, or a plain reflection.
         special = [snap(rotation_about(a, t)) for a in axes for t in (math.pi / 2, math.pi)]
         small = [self.near(Element(), angle, generator) for angle in (0.01, 0.2)]
         matrices = [*sampled, *special, *(element.matrix for element in small if element)]

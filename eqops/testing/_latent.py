@@ -77,7 +77,7 @@ class _Search:
             larger = partial(self.sandbox.varied, partial(_amplify, gain=gain))
             with suppress(Exception):  # these weights are outside the model's domain
                 with larger():
-                    gross = self._glance() and self._stands_out()
+                    gross = self._glance(_GROSS / 3) and self._stands_out()
                 # A model that is equivariant by the very values of its weights must not fail.
                 if not gross or (error := self._error_in_float64()) < 1e-13:
                     continue
@@ -124,19 +124,19 @@ class _Search:
         weights = [item for m in self.sandbox.modules for item in m.named_parameters(recurse=False)]
         if any(_is_switched_off(x, name) for name, x in weights):
             with suppress(Exception), self.sandbox.varied(_switch_on(self.trial.generator)):
-                if self._glance() and self._stands_out():
+                if self._glance(_GROSS / 3) and self._stands_out():
                     self.report.notes.append(
                         "Weights that are zero hide a fault: with other values the model fails. "
                         "Pass random_weights=True to see where."
                     )
 
-    def _glance(self) -> bool:
+    def _glance(self, least: float = 0) -> bool:
         """Whether the probes show an error that deserves a closer look."""
         given = self.trial
         moved = [given.run(given.rows, g, keep=True) for g in self.probes]
         base = given.run(given.rows, keep=True)
         spread = torch.cat([a.spread(y) for a, y in zip(given.layouts, base, strict=True)])
-        limit = 3 * given.precision.floor * spread.maximum(given.signal)
+        limit = max(3 * given.precision.floor, least) * spread.maximum(given.signal)
         limit = limit.maximum(16 * given.precision.eps * given.peak(base))
         return any(
             bool(

@@ -16,6 +16,12 @@ def directions(
     return [_direction(*pair, generator, free) for pair in zip(subject.inputs, rows, strict=True)]
 
 
+def is_cell(leaf: Leaf, rows: Tensor) -> bool:
+    """Three vectors that span space. Near a plane, they would make a neighbour search endless."""
+    vectors = not leaf.layout.affine and leaf.layout.irreps.ls == [1] and rows.is_floating_point()
+    return vectors and rows.shape in ((3, 3), (1, 3, 3)) and bool(rows.det() != 0)
+
+
 def keep_unit_vectors(originals: Rows, rows: Rows) -> Rows:
     def is_unit(x: Tensor) -> bool:
         return x.shape[-1] in (2, 3) and bool(((x.norm(dim=-1) - 1).abs() < 1e-6).all())
@@ -35,6 +41,8 @@ def _direction(leaf: Leaf, rows: Tensor, generator: torch.Generator, free: bool)
     count = rows.numel()
     pool = 2 * torch.rand(min(count, _POOL), dtype=torch.float64, generator=generator) - 1
     noise = pool.to(rows).repeat(-(-count // _POOL))[:count].view(rows.shape)
+    if is_cell(leaf, rows):
+        return rows @ noise  # a strain
     peak, spread = layout.peak(rows), layout.spread(rows)
     size = spread.where(spread > 1e-12 * peak, peak)
     if layout.cartesian:  # a symmetric or traceless tensor stays so

@@ -74,7 +74,7 @@ class Subject:
         self._check_plane(planar)
         self.rows = [leaf.layout.to_rows(leaf.value.detach()) for leaf in self.inputs]
         with sandbox.discovering():
-            result = self._first_call()
+            result = self._first_call(self.rows)
         self.random = sandbox.drew_random_numbers()
         results = Tree(result, self._output_spec, "output").slots
         _require_specs(results, "to leave it unchecked")
@@ -90,9 +90,9 @@ class Subject:
         self.foreign = any(
             slot.path in paths and not isinstance(slot.value, Tensor) for slot in slots + results
         )
-        if self.foreign and not sandbox.called:  # a calculator may have answered from its cache
-            with sandbox.discovering():
-                self.flush()
+        if not sandbox.called:  # a calculator may have answered from its cache
+            with sandbox.discovering(), suppress(Exception):
+                self._first_call(self._other_rows())
 
     def __call__(
         self,
@@ -117,9 +117,8 @@ class Subject:
 
     def flush(self) -> None:
         """Call the model on another input, since it may remember its answer for the last one."""
-        rows = [x * 1.001 if a.is_real else x for a, x in zip(self.inputs, self.rows, strict=True)]
         with suppress(Exception):
-            self._call(rows)
+            self._call(self._other_rows())
 
     def check_delivery(self, element: Element) -> None:
         """Refuse an object or an adapter that does not take the new values."""
@@ -169,12 +168,15 @@ class Subject:
         dtypes = [leaf.value.real.dtype for leaf in self.leaves if leaf.is_real]
         return max(dtypes, key=lambda dtype: torch.finfo(dtype).eps, default=torch.float64)
 
-    def _first_call(self) -> Any:
+    def _first_call(self, rows: Rows) -> Any:
         try:
-            return self._call(self.rows)
+            return self._call(rows)
         except (RuntimeError, AttributeError, TypeError):  # it may take gradients inside
             self._grad = True
-        return self._call(self.rows)
+        return self._call(rows)
+
+    def _other_rows(self) -> Rows:
+        return [x * 1.001 if a.is_real else x for a, x in zip(self.inputs, self.rows, strict=True)]
 
     def _call(self, rows: Rows, element: Element | None = None, wide: Wide | None = None) -> Any:
         self.calls += 1

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ._element import Element
-from ._probes import directions, displace, keep_unit_vectors
+from ._probes import directions, displace, is_cell, keep_unit_vectors
 from ._resample import inside
 from ._subject import Rows, Subject
 from ._wide import Wide
@@ -113,6 +113,9 @@ class Trial:
         Unless ``free``, scalars keep their sign, and whole numbers and unit lengths stay.
         """
         changes = directions(self.subject, self.rows, self.generator, free=free)
+        for leaf, x, change in zip(self.subject.inputs, self.rows, changes, strict=True):
+            if is_cell(leaf, x):
+                change *= min(1, 2 * _NUDGE / nudge)
         for step in (nudge, nudge / 30, nudge / 1000):
             rows = displace(self.rows, changes, step)
             rows = rows if free else keep_unit_vectors(self.rows, rows)

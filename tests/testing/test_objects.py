@@ -177,7 +177,21 @@ def test_an_input_that_the_group_fixes_is_replaced_by_a_nearby_one():
     assert check_equivariance(torch.relu, up, **specs).verdict == "failed"
 
 
+def test_nearby_inputs_keep_a_cell_far_from_flat():
+    """The dead output makes the tester try distant inputs."""
+    cell, volumes = torch.diag(torch.tensor([30.0, 3, 3])), []
+
+    def fn(cell):
+        volumes.append(cell.det().abs())
+        return 0 * volumes[-1]
+
+    report = check_equivariance(fn, cell, inputs=Vectors(), output="0e", samples=2)
+    assert report.verdict == "inconclusive" and 100 < min(volumes) < 0.99 * max(volumes)
+
+
 def test_the_default_group_says_that_it_does_not_translate():
     specs = {"inputs": Points(), "output": "0e", "samples": 2}
     assert "never translates" in str(check_equivariance(torch.norm, POS, **specs))
     assert not check_equivariance(torch.norm, POS, **specs, group="O3").notes
+    vectors = check_equivariance(torch.norm, POS, **specs | {"inputs": "1o"}, group="E3")
+    assert vectors.notes == ["No input is Points(), so nothing was translated."]

@@ -155,7 +155,9 @@ def calculator_with_a_cache(eps):
 
     def calculate(v):
         if last.get("key") != v.tobytes():
-            last.update(key=v.tobytes(), result=27.2 * net(torch.tensor(v)).detach().numpy())
+            x = torch.tensor(v, requires_grad=True)
+            forces = torch.autograd.grad(net(x).norm(), x)[0]
+            last.update(key=v.tobytes(), result=27.2 * forces.numpy())
         return last["result"]
 
     v = torch.randn(24, 3).numpy()
