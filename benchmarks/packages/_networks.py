@@ -39,12 +39,9 @@ def e3nn_network():
 
     def check():
         return check_equivariance(
-            model,
-            graph,
-            inputs={"pos": Points(), "x": "0e"},
-            output="1o",
+            model, graph, inputs={"pos": Points(), "x": "0e"}, output="1o",
             group="E3 + permutations",
-        )
+        )  # fmt: skip
 
     def undone(r):
         return [plain(model(graph | {"pos": rotated(graph["pos"], r)})) @ r]
