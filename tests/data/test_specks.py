@@ -34,6 +34,11 @@ def test_a_far_speck_leaves_the_weights_of_the_clean_shape(centre, bare):
     assert not weights[-4:].any()
 
 
+def test_a_far_speck_leaves_the_frontal_area():
+    areas = [data.frontal_area(s, (1, 0, 0)) for s in (surface(BODY), with_part(0.01, (0, 1e4, 0)))]
+    assert_allclose(*areas)
+
+
 def test_real_parts_keep_their_weight():
     plate = pv.Box((-2, 2, -2, 2, -0.1, 0)).triangulate()
     wing = BODY + pv.Sphere(radius=0.1, center=(0, 0, 3))

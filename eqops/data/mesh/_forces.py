@@ -11,6 +11,7 @@ from ._fluid import Shells, doubt
 from ._geometry import indices
 from ._polygons import centre_and_radius
 from ._shadow import shadow_area
+from ._specks import without_specks
 
 Vector = Tensor | Sequence[float]
 _GAUGE = 0.137  # a gauge pressure comes within this share of its range of zero
@@ -223,7 +224,10 @@ def frontal_area(sample: Sample, direction: Vector) -> Tensor:
     3.0
     """
     ahead = _unit(sample, direction, "direction")
-    return shadow_area(sample.pos, _triangles(sample), ahead)
+    faces = _triangles(sample)
+    # A speck far to one side would spread the strips over empty space.
+    faces = faces[(without_specks(sample).weights > 0)[faces].any(1)]
+    return shadow_area(sample.pos, faces, ahead) if len(faces) else sample.pos.sum() * 0
 
 
 def _along(unit: Tensor) -> Callable[[Tensor, Tensor], Tensor]:

@@ -9,10 +9,12 @@ from e3nn.o3 import Irreps
 from numpy import ndarray
 from torch import Tensor
 
+from eqops._checks import collapsed
 from eqops.bases import estimate_normals
 from eqops.bases._weights import cloud_dimension
 
 from .._sample import Sample, as_array, as_tensor, check_field
+from ..mesh._polygons import centre_and_radius
 from ._candidates import candidates
 from ._matching import Field, Match, Shape
 
@@ -29,6 +31,8 @@ class Case:
     def __init__(
         self, sample: Sample, inputs: Sequence[Typed], targets: Mapping[str, Typed]
     ) -> None:
+        if not centre_and_radius(sample.pos, sample.weights)[1] > 0:
+            raise collapsed(sample.pos)
         weights = as_array(sample.weights / sample.weights.sum())
         self.weights, self.everywhere = weights, np.flatnonzero(weights)
         rng = np.random.default_rng(0)
