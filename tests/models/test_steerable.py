@@ -55,6 +55,7 @@ def report(model, inputs, group="E3", directions=None):
         output=Features(model.irreps_out),
         group=group,
         samples=4,
+        diagnose=False,
     )
 
 
