@@ -25,7 +25,7 @@ Size = tuple[int, int, int]  # width, modes, layers
 RATES = (1e-3, 3e-3, 1e-2, 3e-2, 1e-1, 3e-1)
 SIZES: dict[str, dict[str, tuple[Size, ...]]] = {
     "2D Navier-Stokes": {
-        "EqFNO": ((4, 16, 2), (4, 16, 3), (8, 16, 1), (8, 16, 2)),
+        "EqFNO": ((4, 16, 2), (4, 16, 3), (8, 16, 1), (8, 16, 2), (4, 24, 2), (8, 24, 2)),
         "FNO": ((8, 8, 2), (8, 12, 2), (12, 8, 2), (12, 12, 2), (24, 8, 2), (16, 12, 3)),
     },
     "2D Darcy": {
