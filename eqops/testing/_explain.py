@@ -98,6 +98,8 @@ class Explainer:
         if ((norms[:, 0] - norms[:, 1]).abs() > self.threshold / 10 * norms[:, 0]).any():
             return False
         before = pairs[0][0]
+        if before.ndim == 0 or before.shape[1:] == (1,):  # scalars have no frame
+            return False
         sizes = norms[:, 0] / torch.tensor([x.numel() for x, _ in pairs]).sqrt()
         if sizes.max() > 1.001 * sizes.min():
             return True
@@ -139,7 +141,8 @@ class Explainer:
         for first, last in axes:
             rows = [[_channels_last(x, first, last) for x in pair] for pair in pairs]
             size = rows[0][0].shape[-1]
-            lists_points = size in self.counts and size > 9 and (len(shape) > 2 or first != -1)
+            single = first == last and (len(shape) > 2 or first != -1)
+            lists_points = single and size in self.counts and size > 9
             if size != width if width else (size > _WIDEST or lists_points):
                 continue
             for how in ("cells", "flat", "rows", "none"):

@@ -117,7 +117,8 @@ def test_a_stated_tolerance_is_a_ceiling_on_rounding_too():
 
 def test_a_second_opinion_that_cannot_run_is_reported():
     def fn(v):
-        assert v.dtype == torch.float32, "float32 only"
+        if v.dtype != torch.float32:
+            raise TypeError("float32 only")
         return v + 1e-3 * v.relu()
 
     report = check_equivariance(fn, torch.randn(9, 3), **VECTORS, samples=2)

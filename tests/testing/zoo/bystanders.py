@@ -110,7 +110,8 @@ def forces_by_backward(eps):
 
 def two_axes_that_rotate(eps):
     outer = Apply(lambda v: v[:, :, None] * o3.spherical_harmonics([1, 2], v, False)[:, None])
-    return broken(on_vectors(chain(outer=outer, head=Apply(lambda x: x[..., 0].relu()))), "head")
+    model = chain(outer=outer, head=Apply(lambda x: x[..., 0].relu()))
+    return broken(on_vectors(model), "head")
 
 
 class _Field:

@@ -80,11 +80,11 @@ def _residual(act, scale):
 
 
 def layer_scale(eps):
-    return _residual(Gate(), nn.Parameter(torch.tensor(eps**2 / 100)))
+    return _residual(Gate(), nn.Parameter(torch.tensor(eps * 1e-5)))
 
 
 def fault_behind_a_layer_scale(eps):
-    return broken(_residual(nn.SiLU(), nn.Parameter(torch.tensor(eps**2 / 100))), "act")
+    return broken(_residual(nn.SiLU(), nn.Parameter(torch.tensor(eps * 1e-5))), "act")
 
 
 def fault_behind_a_small_constant(eps):
@@ -157,7 +157,9 @@ def float64_outside_pytorch_with_fault(eps):
 
 def constant_built_in_float32(eps):
     model = Wire(lambda self, v: self.gate(v @ self.basis) @ self.basis.T, gate=Gate())
-    model.register_buffer("basis", torch.linalg.qr(torch.randn(3, 3, dtype=torch.float32)).Q)
+    model.register_buffer(
+        "basis", torch.linalg.qr(torch.randn(3, 3, dtype=torch.float64)).Q.float()
+    )
     return on_vectors(model.to(torch.get_default_dtype()))
 
 
