@@ -162,7 +162,7 @@ def _pair(
     several = type(args) is tuple or (type(args) is list and len(names) != 1)
     args = tuple(args) if several else (args,)
     if isinstance(inputs, Mapping) and set(inputs) <= {*names[: len(args)], *kwargs, ...}:
-        rest = {...: inputs[...]} if ... in inputs else {}
+        rest: dict[Any, Any] = {...: inputs[...]} if ... in inputs else {}
         specs = {**rest, **{key: inputs[key] for key in inputs if key in kwargs}, **specs}
         inputs = {i: inputs[name] for i, name in enumerate(names[: len(args)]) if name in inputs}
         inputs |= rest

@@ -52,7 +52,7 @@ def _hints(judgement: Judgement, tried: list[Element]) -> list[str]:
 
 def _may_be_indices(leaf: Leaf, count: int) -> bool:
     x = leaf.value.long()
-    return not leaf.layout.indices and leaf.value.dtype != torch.bool and 0 < x.max() < count
+    return not leaf.layout.indices and leaf.value.dtype != torch.bool and 0 < int(x.max()) < count
 
 
 def _may_be_faces(layout: Layout, shape: torch.Size) -> bool:

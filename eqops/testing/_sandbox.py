@@ -143,7 +143,7 @@ class Sandbox(ExitStack):
             self._save_buffers(module)
 
     def _save_buffers(self, module: nn.Module) -> None:
-        buffers = module._buffers.items()  # named_buffers() leaves out those that are None
+        buffers: Any = module._buffers.items()  # named_buffers() leaves out those that are None
         if buffers and module not in self._states and not any(is_lazy(x) for _, x in buffers):
             self._states[module] = _State(module)
 

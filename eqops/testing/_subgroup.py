@@ -40,8 +40,8 @@ class Subgroups:
     def largest(self) -> tuple[str | None, Tensor | None]:
         """A name that ``group=`` accepts, and its axis or the normal of its mirror plane."""
         positions = self.subject.has_positions
-        for name in _LARGEST_FIRST:
-            if (positions or "E" not in name) and (group := self._passing(name)):
+        for known in _LARGEST_FIRST:
+            if (positions or "E" not in known) and (group := self._passing(known)):
                 return group.name, None
         name, axis = self._about_an_axis() if self.clear else (None, None)
         along = [f"translations along {x}" for x in "xyz"[: 3 - self.subject.planar]]
@@ -62,7 +62,7 @@ class Subgroups:
         subject = self.subject
         if subject.custom and not any(factor.contains(g) for factor in self.factors):
             return False
-        in_plane = not subject.planar or g.matrix[2, 2] > 1 - 1e-9
+        in_plane = not subject.planar or g.matrix[2, 2].item() > 1 - 1e-9
         return in_plane and not (
             subject.has_grids and (g.translation is not None or not g.keeps_grids)
         )
