@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal, get_args
 
 import torch
@@ -64,7 +64,7 @@ def cell_sizes(shape: tuple[int, ...], spacing: Spacing) -> tuple[float, ...]:
 def grid_shape(shape: int | Sequence[int], ndim: int = 3, name: str = "shape") -> tuple[int, ...]:
     """The checked sides of a grid. One number is the side of a cube with ``ndim`` axes."""
     sides = tuple(shape) if isinstance(shape, Sequence) else (shape,) * ndim
-    whole = (isinstance(n, Integral) or (isinstance(n, float) and n.is_integer()) for n in sides)
+    whole = (isinstance(n, Real) and float(n).is_integer() for n in sides)
     if not 1 <= len(sides) <= 3 or not all(whole) or min(sides) < 1:
         raise ValueError(f"{name}={shape} is not a grid. Pass one to three positive integers.")
     if math.prod(sides) > _MOST_CELLS:

@@ -158,7 +158,7 @@ def _with_rows(cases: list[Case], config: Config) -> list[Case]:
     found, claims = [], defaultdict(list)
     for case in cases:
         try:
-            key = row_of(case.path or replace(case.source, name=case.name), table)  # type: ignore[type-var]
+            key = row_of(case.path or case.name, table)
         except ValueError as error:
             found.append(replace(case, problem=f"{error} The table is {config.table}."))
             continue

@@ -155,8 +155,9 @@ class Config:
         changes = _once((_setting_name(key), value) for key, value in settings.items())
         if changes.keys() & {"steps", "epochs"}:
             changes = {"steps": None, "epochs": None} | changes
+        changes.setdefault("options", {})
         try:
-            new = replace(self, **{"options": {}} | changes)
+            new = replace(self, **changes)
         except ValidationError as error:
             raise ValueError(" ".join(map(_sentence, error.errors()))) from None
         return replace(new, options=self.options | new.options) if new.model == self.model else new

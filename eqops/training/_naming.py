@@ -27,10 +27,10 @@ def unique_names(items: Sequence[Path | Sample]) -> list[str]:
     return chosen
 
 
-def row_of(item: Path | Sample, table: Any) -> str:
+def row_of(item: Path | str, table: Any) -> str:
     """The row that names the case by its path, its name or a folder that it lies in."""
-    if isinstance(item, Sample):
-        exact, own, folders = [], [item.name or "case"], []
+    if isinstance(item, str):
+        exact, own, folders = [], [item], []
     else:
         stem, folder, by_extension, whole = _spellings(item, 0)[:4]
         parts = Path(os.path.abspath(item)).parts

@@ -41,7 +41,8 @@ def loads(
     surrogate: Surrogate, sample: Sample, fields: Mapping[str, Tensor], forces: Forces
 ) -> tuple[dict[str, Quantity], list[str]]:
     """The coefficients and the force, and the reason for each that cannot be given."""
-    found, reasons, arguments = {}, [], (surrogate, sample, fields)
+    found: dict[str, Quantity] = {}
+    reasons, arguments = [], (surrogate, sample, fields)
     kinds = {"drag": {"flow"}, "lift": {"flow", "up"}}
     for kind in [*(k for k, axes in kinds.items() if axes <= sample.directions.keys()), "force"]:
         try:

@@ -120,7 +120,8 @@ class Recorder(lightning.Callback):
 
     def _finish(self) -> None:
         """Calibrate the best weights on the held-out cases, and only then call the run finished."""
-        module, surrogate, notes = self.module, self.module.surrogate, {}
+        module, surrogate = self.module, self.module.surrogate
+        notes: dict[str, Any] = {}
         if self._best() < torch.inf:
             weights, notes = self.run.read(WEIGHTS)
             surrogate.network.set_weights(weights)

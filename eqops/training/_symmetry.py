@@ -25,7 +25,7 @@ def symmetry_of(surrogate: Surrogate, data: TrainingData, measure: bool = False)
     if measure and not group:
         view = subsample(data.view(data.case(0))[0], _POINTS_TO_TRY, np.random.default_rng(0))
 
-        def output(matrix: Tensor, shift: float = 0.0) -> Tensor:
+        def output(matrix: Tensor, shift: float) -> Tensor:
             example = schema.encode(schema.transform(view.sample, matrix), targets=False)
             y = network(example._replace(pos=example.pos + shift).to(network.device)).cpu()
             return transform_features(y.double(), schema.irreps_out, matrix.T)
@@ -33,11 +33,11 @@ def symmetry_of(surrogate: Surrogate, data: TrainingData, measure: bool = False)
         still = torch.eye(3, dtype=torch.float64)
         motions = (
             (still, surrogate.ranges[SIZE][0]),
-            (still.roll(1, 0),),
-            (rotation_about(still.new_tensor([1, 2, 3]), 1),),
+            (still.roll(1, 0), 0.0),
+            (rotation_about(still.new_tensor([1, 2, 3]), 1), 0.0),
         )
         with torch.no_grad():
-            plain = output(still)
+            plain = output(still, 0.0)
             for name, motion in zip(found, motions, strict=True):
                 try:
                     found[name] = bool(relative_l2(output(*motion), plain) < 0.01)

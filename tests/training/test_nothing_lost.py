@@ -14,7 +14,7 @@ import torch
 
 import eqops
 from eqops.data import read, write
-from eqops.training import train
+from eqops.training import _storage, train
 from tests.training.bodies import SETTINGS, body, same_weights, save
 from tests.training.stored_runs import FOLDER
 
@@ -159,8 +159,10 @@ def test_two_processes_match_one_and_only_the_first_writes(files, tmp_path):
     assert second["written"] == []
 
 
-@pytest.mark.parametrize("run", sorted(FOLDER.iterdir()), ids=lambda run: run.name)
-def test_stored_runs_of_every_format_predict_as_they_did(run):
+@pytest.mark.parametrize("version", range(1, _storage.FORMAT + 1))
+@pytest.mark.parametrize("model", ["eqgino", "steerable"])
+def test_stored_runs_of_every_format_predict_as_they_did(model, version):
+    run = FOLDER / f"format-{version}-{model}"
     expected = read(run / "expected.npz")
     torch.testing.assert_close(eqops.load(run)(expected), expected.fields, rtol=1e-5, atol=1e-2)
 

@@ -116,6 +116,6 @@ def plot_comparison(
     if path is not None:
         with replacing(Path(path), overwrite=True) as file:
             kind = Path(path).suffix[1:].lower() or "png"
-            signed = {"metadata": {"Software": "eqops"}} if kind == "png" else {}
-            figure.savefig(file, format=kind, dpi=110, **signed)
+            mark = {"metadata": {"Software": "eqops"}} if kind == "png" else {}
+            figure.savefig(file, format=kind, dpi=110, **mark)
     return figure
