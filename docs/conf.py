@@ -13,3 +13,4 @@ autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_ivar = True
+suppress_warnings = ["ref.python"]  # Sphinx tries to link each attribute to any other of its name

@@ -43,7 +43,7 @@ def new_split(
         if share is None:
             share = 0.1 if len(free) >= _FEWEST_TO_SPLIT else 0
         count = int(share) if share >= 1 or not share else max(1, round(share * len(free)))
-        count = min(count, len(groups) - 1) if share < 1 else count
+        count = min(count, len({*groups.values()}) - 1) if share < 1 else count
         held = set(np.random.default_rng([config.seed, 0]).permutation(free)[:count].tolist())
     split = {
         "train": [case for case in groups if groups[case] not in held],

@@ -64,7 +64,7 @@ def test_a_large_batch_keeps_the_fields_of_few_shapes(monkeypatch):
         kept = []
         with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):
             model(torch.randn(80, 3), torch.randn(80, 2), batch=torch.arange(80) // 10)
-        return sum(t.shape == (5**3, 8) for t in kept)
+        return sum(t.shape == (5**3, 4) for t in kept)
 
     recompute_everything(monkeypatch)
     few = fields_kept()
