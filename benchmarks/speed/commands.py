@@ -23,6 +23,7 @@ from .harness import Case
 _FOLDER = TemporaryDirectory()
 _SIDES = {"7,000 points": 84, "100,000 points": 316}
 _TASK = ["--target", "p", "--target", "shear", "--direction", "flow=1,0,0"]
+_TASK += ["--direction", "up=0,0,1", "--chiral"]  # the made-up fields have no symmetry
 
 
 def _warm(*arguments: object) -> None:
