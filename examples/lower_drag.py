@@ -35,7 +35,7 @@ def downhill(body, run):
     return data.rescaled(moved, (volume(body) / volume(moved)).item() ** (1 / 3))
 
 
-def optimise(body, run, most=30):
+def optimise(body, run, most=16):  # after more steps the shape is too rough for the solver
     """Go on while the drag falls and the shape is like those that the run was trained on."""
     least = drag(body, run(body)["velocity"])
     for step in range(most):
