@@ -1,7 +1,7 @@
 """How far to trust a prediction: whether its case is familiar, and bounds on its error."""
 
 from ._bounds import Bounds
-from ._describe import describe, without_placement, without_tilt
+from ._describe import describe, without_placement
 from ._reference import Familiarity, Reference
 
-__all__ = ["Bounds", "Familiarity", "Reference", "describe", "without_placement", "without_tilt"]
+__all__ = ["Bounds", "Familiarity", "Reference", "describe", "without_placement"]

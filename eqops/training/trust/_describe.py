@@ -32,11 +32,6 @@ def describe(
     return dict(zip(groups, values.split([len(x) for x in groups.values()]), strict=True))
 
 
-def without_tilt(description: dict[str, Tensor]) -> dict[str, Tensor]:
-    """What :func:`describe` would have given without ``tilt``."""
-    return {name: values for name, values in description.items() if kind_of(name) != "tilt"}
-
-
 def without_placement(
     description: dict[str, Tensor], position: bool = True, orientation: bool = True
 ) -> dict[str, Tensor]:

@@ -6,7 +6,7 @@ import torch
 from e3nn import o3
 
 from eqops.data import Sample
-from eqops.training.trust import describe, without_placement, without_tilt
+from eqops.training.trust import describe, without_placement
 from eqops.training.trust._measures import GROUPS, group_of, key, kind_of
 from tests.training.trust.cases import car, plate, schema
 
@@ -52,9 +52,8 @@ def changes(a, b):
 def test_every_kind_of_group_is_described():
     found = describe(loaded_plate(), EVERYTHING, tilt=True, placement=True)
     assert {kind_of(name) for name in found} == {*GROUPS}
-    assert list(without_placement(without_tilt(found))) == list(
-        describe(loaded_plate(), EVERYTHING)
-    )
+    plain = [name for name in without_placement(found) if kind_of(name) != "tilt"]
+    assert plain == list(describe(loaded_plate(), EVERYTHING))
 
 
 @pytest.mark.parametrize("sign", [1, -1])
