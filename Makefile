@@ -7,7 +7,7 @@ demo: .venv/with-train
 	$(BIN)/eqops demo
 
 test: .venv/with-dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 # Every property test, on hundreds of fresh examples.
 properties: .venv/with-dev
@@ -35,5 +35,5 @@ cuda: .venv/with-dev
 	$(PYTHON) -m venv .venv
 
 .venv/with-%: pyproject.toml constraints.txt | .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable ".[$*]"
 	touch $@
