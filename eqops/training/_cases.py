@@ -58,13 +58,17 @@ class Case:
             patch = []
         return {"patch": patch or None, "time": self.config.time} if self.path else {}
 
-    def load(self) -> Sample:
+    def read(self) -> Sample:
+        """The sample as its file has it."""
         if self.problem:
             raise ValueError(self.problem)
         if isinstance(self.source, Path):
-            sample = data.read(self.source, **self.selection)
-        else:
-            sample = self.source if isinstance(self.source, Sample) else self.source()
+            return data.read(self.source, **self.selection)
+        return self.source if isinstance(self.source, Sample) else self.source()
+
+    def load(self, sample: Sample | None = None) -> Sample:
+        """The sample with its row and in the run's units. Pass it if it has been read already."""
+        sample = sample or self.read()
         added = {key: getattr(sample, key) | values for key, values in self.row.items()}
         fluid = self.config.fluid or sample.fluid
         return self.convert(replace(sample, name=self.name, fluid=fluid, **added))

@@ -1,6 +1,7 @@
 """Training data: checked before the first step, kept while it fits, and drawn reproducibly."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,67 +10,28 @@ from torch import Tensor
 
 from .. import data
 from ..data import Sample
-from ._cases import Case, Problems, Source, dataset_cases, find_cases
+from ._cache import Cache
+from ._cases import Case, Source, dataset_cases, find_cases
 from ._config import Config
 from ._network import Network
-from ._progress import progress
+from ._processes import Processes
 from ._queries import with_volume
 from ._rotations import rotations
 from ._schema import Example, Schema, scaled_arrays, transformed
 from ._solver_inputs import with_solver_inputs
 from ._split import Split
 from ._survey import Record, check_together, examine, read_for_training
-from ._view import WIDEST_SPACING, View, rows_of, subsample, view_of
+from ._view import WIDEST_SPACING, Trimmed, View, rows_of, subsample
 
 _ORDER, _DRAW = 1, 2  # separate streams of random numbers
 _THOROUGH = 16  # cases whose symmetry and side of the fluid are looked into
 _FEWEST_AROUND = 2048  # points drawn from a volume
 
 
-class Processes(NamedTuple):
-    """This process among those that train together. ``gather`` lists what each passes to it."""
-
-    rank: int = 0
-    size: int = 1
-
-    def gather(self, value: Any) -> list[Any]:
-        values = [value] * self.size
-        if self.size > 1:
-            torch.distributed.all_gather_object(values, value)
-        return values
-
-    def share(self, cases: Sequence[Case], label: str) -> Iterator[tuple[int, Case]]:
-        own = list(enumerate(cases))[self.rank :: self.size]
-        return iter(progress(own, label, disable=self.rank > 0))
-
-    def problems(self, own: Problems) -> Problems:
-        return Problems(line for lines in self.gather(own.lines) for line in lines)
-
-
 class Draw(NamedTuple):
     example: Example
     number: int | None  # of its case, or None if the geometry was changed
     rows: Tensor | None  # the case's points that it holds, if not all
-
-
-class Cache:
-    """Keeps values until a budget is spent. Nothing is evicted: an epoch visits every case."""
-
-    def __init__(self, gigabytes: float) -> None:
-        self.free = gigabytes * 1e9
-        self.values: dict[Hashable, Any] = {}
-
-    def get(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        if key in self.values:
-            return self.values[key]
-        value = make()
-        if (size := _bytes(value, set())) <= self.free:
-            self.free -= size
-            self.values[key] = value
-        return value
-
-    def __reduce__(self) -> tuple[type, tuple[float]]:
-        return Cache, (0,)  # a worker that is sent tensors holds a file open for each
 
 
 class TrainingData:
@@ -84,36 +46,29 @@ class TrainingData:
         is_new: bool = True,
     ) -> None:
         self.processes = processes = processes or Processes()
-        cases, self.named_for_validation = _find(config, samples, volumes)
-        if is_new and (chosen := with_solver_inputs(config, cases)) != config:
-            config = chosen
-            cases, self.named_for_validation = _find(config, samples, volumes)
-        self.config, self.cache = config, Cache(config.cache_gb)
+        self.cache = Cache(config.cache_gb)
+        cases, held = _find(config, samples, volumes)
+        if is_new:
+            config = with_solver_inputs(config, cases, self._read_ahead, processes)
+        cases = [replace(case, config=config) for case in cases]
+        self.named_for_validation = {cases[number] for number in held}
+        self.config = config
         self.split: Split = {}
-        self.spacing = WIDEST_SPACING if config.weighted else None
-        found, problems = {}, Problems()
+        self.spacing = WIDEST_SPACING if config.weighted else None  # until a model has its own
         stride = -(-len(cases) // _THOROUGH)
-        for number, case in processes.share(cases, "Reading"):
-            with problems.of(case):
-                found[number] = self._examine(case, number % stride == 0)
-        found = {n: record for part in processes.gather(found) for n, record in part.items()}
-        self.records = {cases[number]: found[number] for number in sorted(found)}
-        self.facts = check_together(self.records, processes.problems(problems))
+        self.records, problems = processes.map(
+            lambda number, case: self._examine(case, number % stride == 0), cases, "Reading"
+        )
+        self.facts = check_together(self.records, problems)
         self.types = next(iter(self.records.values())).schema
         self.have_normals = all(record.has_normals for record in self.records.values())
 
     def view(self, case: Case) -> tuple[View, Sample | None]:
         """What a model sees of a case, and the volume around it if that has targets."""
-        return self.cache.get(
-            case, lambda: self._view(read_for_training(case)[0], case.load_volume(), self.types)
+        shape, volume = self.cache.get(
+            case, lambda: _trimmed(read_for_training(case)[0], case.load_volume(), self.types)
         )
-
-    def respace(self, spacing: float | None) -> None:
-        """Make the views again if a model needs more points on their large faces."""
-        if spacing != self.spacing:
-            self.spacing, kept = spacing, self.cache.values
-            for case in [case for case, (view, _) in kept.items() if _is_coarse(view, spacing)]:
-                self.cache.free += _bytes(kept.pop(case), set())
+        return self.cache.get((case, self.spacing), lambda: shape.view(self.spacing)), volume
 
     def prepared(self, network: Network, schema: Schema, draw: Draw) -> tuple[Example, Any]:
         """The example on the model's device, and its geometry, kept if it can serve again."""
@@ -161,17 +116,14 @@ class TrainingData:
             example._replace(targets=tuple(targets)), number if is_fixed else None, view.rows
         )
 
-    def _examine(self, case: Case, thorough: bool) -> Record:
-        (sample, lengths), volume = read_for_training(case), case.load_volume()
-        record = examine(case, sample, lengths, volume, thorough)
-        self.cache.get(case, lambda: self._view(sample, volume, record.schema))
-        return record
+    def _read_ahead(self, case: Case) -> Sample:
+        return self.cache.get(case.name, case.read)
 
-    def _view(
-        self, sample: Sample, volume: Sample | None, schema: Schema
-    ) -> tuple[View, Sample | None]:
-        view = view_of(sample, [*schema.targets, *schema.inputs], self.spacing)
-        return view, volume and view_of(volume, schema.volume_targets, None).sample
+    def _examine(self, case: Case, thorough: bool) -> Record:
+        sample, lengths = read_for_training(case, self.cache.pop(case.name))
+        record = examine(case, sample, lengths, volume := case.load_volume(), thorough)
+        self.cache.get(case, lambda: _trimmed(sample, volume, record.schema))
+        return record
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"records": {}}  # of no use to a worker
@@ -205,31 +157,20 @@ def outputs_for(schema: Schema, output: Tensor, example: Example) -> list[Tensor
 
 def _find(
     config: Config, samples: Sequence[Sample], volumes: Sequence[Sample]
-) -> tuple[list[Case], set[Case]]:
-    """All cases, and those that are named for validation."""
+) -> tuple[list[Case], Sequence[int]]:
+    """All cases, and the numbers of those that are meant for validation."""
     if config.layout:
         splits = dataset_cases(config.data, config)
-        held = splits.get("validation", [])
-        return splits["train"] + held, set(held)
+        cases = splits["train"] + splits.get("validation", [])
+        return cases, range(len(splits["train"]), len(cases))
     sources: list[Source] = [*config.data, *samples, *config.validation_data]
     cases = find_cases(sources, config, [*config.volumes, *volumes])
     held_paths = {path.resolve() for path in data.find_files(config.validation_data)}
-    return cases, {case for case in cases if case.path and case.path.resolve() in held_paths}
+    return cases, [n for n, c in enumerate(cases) if c.path and c.path.resolve() in held_paths]
 
 
-def _is_coarse(view: View, spacing: float | None) -> bool:
-    if spacing is None or view.own < len(view.sample.pos):
-        return True
-    return data.refine(view.sample, spacing) is not view.sample
-
-
-def _bytes(value: Any, seen: set[int]) -> int:
-    """The memory of the tensors within any object, a model's own parts aside."""
-    if id(value) in seen or isinstance(value, torch.nn.Module | type):
-        return 0
-    seen.add(id(value))
-    if isinstance(value, Tensor | np.ndarray):
-        return value.nbytes if getattr(value, "layout", torch.strided) == torch.strided else 0
-    if not isinstance(value, list | tuple):
-        value = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
-    return sum(_bytes(item, seen) for item in value)
+def _trimmed(
+    sample: Sample, volume: Sample | None, schema: Schema
+) -> tuple[Trimmed, Sample | None]:
+    around = volume and Trimmed.of(volume, schema.volume_targets).view(None).sample
+    return Trimmed.of(sample, [*schema.targets, *schema.inputs]), around

@@ -1,6 +1,7 @@
 """Training and validation steps, as Lightning runs them."""
 
 import logging
+import math
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -14,9 +15,10 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 
 from ._config import Config
-from ._dataset import Draws, Processes, TrainingData, outputs_for
+from ._dataset import Draws, TrainingData, outputs_for
 from ._experience import Outcome
 from ._metrics import centred_relative_l2, one_loss
+from ._processes import Processes
 from ._recipe import make_optimizer, set_learning_rate
 from ._setup import check_with_model, step_count
 from ._surrogate import Surrogate
@@ -36,6 +38,7 @@ class SurrogateModule(lightning.LightningModule):
         self.optimizer_state: dict[int, dict[str, Tensor]] = {}
         self.losses: list[Tensor] = []
         self.errors: dict[int, list[float]] = {}
+        self.outcomes: dict[int, Outcome] = {}  # of the last validation, if training ends with it
         self.validated: dict[str, float] = {}
 
     @property
@@ -50,8 +53,9 @@ class SurrogateModule(lightning.LightningModule):
         check_with_model(self.surrogate, self.data)
         self.draws = Draws(self.data, self.surrogate.schema)
         self.steps = step_count(self.config, len(self.data.split["train"]))
-        steps = max(self.steps // 20, 8 * len(self.held_out), 1)  # so validation takes a twentieth
-        self.interval = -(-steps // LOG_EVERY) * LOG_EVERY
+        # At most twenty validations, evenly spaced, which take about a twentieth of the time.
+        count = min(max(self.steps // (8 * len(self.held_out) or 1), 1), 20)
+        self.interval = math.ceil(self.steps / count / LOG_EVERY) * LOG_EVERY
 
     def train_dataloader(self) -> Any:
         stop = (self.step // self.interval + 1) * self.interval if self.held_out else self.steps
@@ -103,8 +107,11 @@ class SurrogateModule(lightning.LightningModule):
 
     def validation_step(self, number: int, _: int) -> None:
         number %= len(self.held_out)  # every process takes as many steps
-        schema, (example, _weights, whole) = self.surrogate.schema, self.outcome(number)
-        outputs = outputs_for(schema, whole, example)
+        schema, outcome = self.surrogate.schema, self.outcome(number)
+        if self.step >= self.steps:
+            self.outcomes[number] = outcome
+        example = outcome.example
+        outputs = outputs_for(schema, outcome.output, example)
         fields = [*schema.targets, *schema.volume_targets]
         self.errors[number] = [
             centred_relative_l2(output, target, field.irreps).item()
@@ -113,10 +120,8 @@ class SurrogateModule(lightning.LightningModule):
 
     def on_validation_epoch_end(self) -> None:
         schema = self.surrogate.schema
-        rows = {
-            n: row for part in self.data.processes.gather(self.errors) for n, row in part.items()
-        }
-        errors = torch.tensor([rows[n] for n in sorted(rows)], dtype=torch.float64).mean(0)
+        rows = self.data.processes.merged(self.errors).values()
+        errors = torch.tensor(list(rows), dtype=torch.float64).mean(0)
         names = [f"validation/{f.name}" for f in schema.targets]
         names += [f"validation/{f.name} (volume)" for f in schema.volume_targets]
         self.validated = {"validation": errors.mean().item()}

@@ -124,12 +124,15 @@ class Recorder(lightning.Callback):
         notes: dict[str, Any] = {}
         if self._best() < torch.inf:
             weights, notes = self.run.read(WEIGHTS)
-            surrogate.network.set_weights(weights)
+            if notes["step"] < module.step:
+                surrogate.network.set_weights(weights)
+                module.outcomes.clear()
             log.info("The best validation error was %(validation).4f, at step %(step)d.", notes)
         surrogate.network.eval()
         count, experience = len(module.held_out), surrogate.experience
         assert experience is not None
-        outcomes = [module.outcome(n) for n in range(count if count >= Bounds.FEWEST else 0)]
+        numbers = range(count if count >= Bounds.FEWEST else 0)
+        outcomes = [module.outcomes.get(n) or module.outcome(n) for n in numbers]
         experience.calibrate(surrogate.schema, outcomes, module.config.seed)
         experience.symmetry = symmetry_of(surrogate, module.data, measure=True)
         if count < FEWEST_FOR_INTERVALS:

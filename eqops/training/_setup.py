@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 
 import torch
 
-from ._cases import Problems
+from ._cases import Case, Problems
 from ._config import Config
 from ._dataset import TrainingData
 from ._experience import Experience
@@ -93,18 +93,19 @@ def remember_cases(surrogate: Surrogate, data: TrainingData) -> None:
 
 def check_with_model(surrogate: Surrogate, data: TrainingData) -> None:
     """Have the model prepare each case now, so that none stops the run later. The work is kept."""
-    network, problems, train = surrogate.network, Problems(), data.split["train"]
-    schema = surrogate.schema
-    data.respace(network.spacing)
+    network, schema, train = surrogate.network, surrogate.schema, data.split["train"]
+
+    @torch.no_grad()
+    def check(number: int, _: Case) -> None:
+        draw = data.draw(number, schema, 0 if number < len(train) else None)
+        example, prepared = data.prepared(network, schema, draw)
+        if number == 0:
+            network(example, prepared)
+
+    data.spacing = network.spacing
     network.eval()
-    for number, case in data.processes.share([*train, *data.split["validation"]], "Checking"):
-        with problems.of(case), torch.no_grad():
-            draw = data.draw(number, schema, 0 if number < len(train) else None)
-            example, prepared = data.prepared(network, schema, draw)
-            if number == 0:
-                network(example, prepared)
+    data.processes.map(check, [*train, *data.split["validation"]], "Checking")[1].check()
     network.train()
-    data.processes.problems(problems).check()
 
 
 def fill_device(surrogate: Surrogate, data: TrainingData) -> None:

@@ -1,12 +1,15 @@
 """What a solver's case says drives it, which a model is told unless the user names other inputs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..data import Sample
-from ._cases import Case, Problems
+from ._cases import Case
 from ._config import Config
 from ._fields import split_type
+from ._processes import Processes
 
 _MARKERS = ["fixed", "loaded"]
 _FORCES = "nodal_force"
@@ -15,21 +18,22 @@ _MATERIAL = ["youngs_modulus", "poisson_ratio"]
 _SLIDING, _MOVED = "fixed_axes", "prescribed_displacement"
 
 
-def with_solver_inputs(config: Config, cases: Sequence[Case]) -> Config:
+def with_solver_inputs(
+    config: Config, cases: Sequence[Case], read: Callable[[Case], Sample], processes: Processes
+) -> Config:
     if config.inputs or config.init:
         return config
     if all(c.path.suffix.lower() == ".frd" if c.path else _is_deck(c.source) for c in cases):
-        return _with_deck(config, cases)
+        decks, problems = processes.map(lambda _, c: _Deck.of(c.load(read(c))), cases, "Reading")
+        problems.check()
+        return _with_decks(config, decks.values())
     if all(c.path and (c.path.is_dir() or c.path.suffix.lower() == ".foam") for c in cases):
-        return _with_free_stream(config, cases[0])
+        with suppress(ValueError):  # it is reported with the other cases' problems
+            return _with_free_stream(config, read(cases[0]))
     return config
 
 
-def _with_free_stream(config: Config, case: Case) -> Config:
-    try:
-        sample = replace(case, row={}).load()
-    except ValueError:  # it is reported with the other cases' problems
-        return config
+def _with_free_stream(config: Config, sample: Sample) -> Config:
     if "flow" not in sample.directions:
         return config
     declared = config.directions
@@ -41,30 +45,32 @@ def _with_free_stream(config: Config, case: Case) -> Config:
     )
 
 
-def _with_deck(config: Config, cases: Sequence[Case]) -> Config:
-    problems, arrays, resultants, materials = Problems(), set(), [], set()
-    for case in cases:
-        with problems.of(case):
-            sample = case.load()
-            if not set(_MARKERS) <= sample.fields.keys():
-                raise ValueError(
-                    "Its supports and loads are not known, so no model could tell what acts on it. "
-                    "Put its .inp deck beside it, or name the inputs with --input."
-                )
-            arrays |= special_supports(sample)
-            resultants.append("load" in sample.directions)
-            materials.add(tuple(map(sample.conditions.get, _MATERIAL)))
-    problems.check()
-    columns = zip(_MATERIAL, *materials, strict=True)
-    varying = [name for name, *values in columns if len(set(values)) > 1]
-    config = replace(config, conditions=list(dict.fromkeys([*config.conditions, *varying])))
-    if not all(resultants):  # a torque has none
-        return replace(config, inputs=[*_MARKERS, *sorted(arrays), _FORCES])
+class _Deck(NamedTuple):
+    supports: set[str]
+    has_resultant: bool
+    material: dict[str, float | None]
+
+    @classmethod
+    def of(cls, sample: Sample) -> "_Deck":
+        if not set(_MARKERS) <= sample.fields.keys():
+            raise ValueError(
+                "Its supports and loads are not known, so no model could tell what acts on it. "
+                "Put its .inp deck beside it, or name the inputs with --input."
+            )
+        material = {name: sample.conditions.get(name) for name in _MATERIAL}
+        return cls(special_supports(sample), "load" in sample.directions, material)
+
+
+def _with_decks(config: Config, decks: Collection[_Deck]) -> Config:
+    inputs = [*_MARKERS, *sorted({name for deck in decks for name in deck.supports})]
+    conditions = [name for name in _MATERIAL if len({deck.material[name] for deck in decks}) > 1]
+    if all(deck.has_resultant for deck in decks):
+        conditions.append("load_size")
+        config = replace(config, directions={"load": "@load"} | config.directions)
+    else:  # as under a torque
+        inputs.append(_FORCES)
     return replace(
-        config,
-        inputs=[*_MARKERS, *sorted(arrays)],
-        directions={"load": "@load"} | config.directions,
-        conditions=list(dict.fromkeys([*config.conditions, "load_size"])),
+        config, inputs=inputs, conditions=[*dict.fromkeys(config.conditions + conditions)]
     )
 
 

@@ -24,7 +24,7 @@ from ._schema import Schema, physical_arrays
 from ._storage import FORMAT, settings_of
 from ._survey import Facts, stated_units
 from ._units import check_size, check_units, size_of
-from ._view import view_of
+from ._view import Trimmed
 from .trust import Familiarity
 
 if TYPE_CHECKING:
@@ -203,7 +203,7 @@ class Surrogate:
     def forward(self, sample: Sample, query: Tensor | None = None) -> Prediction:
         """Predict for a sample from :meth:`complete`, with no check of its familiarity."""
         schema, network, device = self.schema, self.network, sample.pos.device
-        view = view_of(sample, schema.inputs, network.spacing)
+        view = Trimmed.of(sample, schema.inputs).view(network.spacing)
         example = schema.encode(view.sample, targets=False, dtype=network.dtype)
         around = len(query) if query is not None and schema.volume_targets else 0
         if query is not None and around:

@@ -63,9 +63,9 @@ class Record(NamedTuple):
     broken: list[str] | None  # symmetries, if they were tried
 
 
-def read_for_training(case: Case) -> tuple[Sample, list[str]]:
+def read_for_training(case: Case, sample: Sample | None = None) -> tuple[Sample, list[str]]:
     """The case with its directions, and which conditions are their lengths."""
-    config, sample = case.config, data.without_specks(case.load())
+    config, sample = case.config, data.without_specks(case.load(sample))
     if not sample.weights.any() or (sample.pos == sample.pos[0]).all():
         raise ValueError("The shape has collapsed: it has no extent, area or volume.")
     named = {*config.conditions, *(split_type(spec)[0] for spec in config.inputs)}

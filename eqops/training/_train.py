@@ -13,12 +13,13 @@ from ..data import Sample
 from . import _folder
 from ._cases import Sources, listed
 from ._config import Config, read_settings
-from ._dataset import Processes, TrainingData
+from ._dataset import TrainingData
 from ._devices import choose_device
 from ._fields import split_type
 from ._loading import load, rebuild
 from ._network import Factory, find_factory, name_of
 from ._presets import ASSUMED, PRESETS
+from ._processes import Processes
 from ._setup import fill_device, new_surrogate, remember_cases, tuned_surrogate
 from ._split import Split, stored_split
 from ._storage import CHECKPOINT, DESCRIPTION, WEIGHTS, Run, settings_of

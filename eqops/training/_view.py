@@ -1,7 +1,6 @@
 """The points of a case that a model sees, and random parts of them."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,25 +29,36 @@ class View(NamedTuple):
         return len(self.weights)
 
 
-def view_of(sample: Sample, arrays: Iterable[Field], spacing: float | None) -> View:
-    """A view with only ``arrays``. Points are added ``spacing`` apart, unless it is None."""
-    fields = {
-        f.name: f.from_irreps(irreps_of(sample, f)) for f in arrays if not is_number(sample, f.name)
-    }
-    fine = replace(sample, fields=fields, cell_fields={})
-    if spacing and len(sample.pos) < _SURELY_FINE:
-        fine = data.refine(fine, spacing)
-    counted = sample.weights > 0
-    kept = torch.cat([counted, fine.weights[len(counted) :] > 0])
-    faces = sample.faces
-    if faces is not None and not counted.all():
-        faces = (counted.cumsum(0) - 1)[faces[counted[faces].all(1)]]
-    rows = slice(None) if kept.all() else kept
-    return View(rows_of(fine, rows, faces=faces), sample.weights[counted])
+class Trimmed(NamedTuple):
+    """A case without its cells and spare arrays. It is kept until the model's spacing is known."""
+
+    sample: Sample
+    is_surface: bool
+
+    @classmethod
+    def of(cls, sample: Sample, arrays: Iterable[Field]) -> "Trimmed":
+        named = (f for f in arrays if not is_number(sample, f.name))
+        fields = {f.name: f.from_irreps(irreps_of(sample, f)) for f in named}
+        parts = ("pos", "weights", "normals", "faces", "conditions", "directions", "name")
+        bare = Sample(**{name: getattr(sample, name) for name in parts}, fields=fields)
+        return cls(bare, sample.cells is None or sample.cells.dimension == 2)
+
+    def view(self, spacing: float | None) -> View:
+        """Points are added ``spacing`` apart, unless that is None."""
+        sample = fine = self.sample
+        if spacing and self.is_surface and len(sample.pos) < _SURELY_FINE:
+            fine = data.refine(sample, spacing)
+        counted, faces = sample.weights > 0, sample.faces
+        if not counted.all():
+            faces = None if faces is None else (counted.cumsum(0) - 1)[faces[counted[faces].all(1)]]
+        elif fine is sample:
+            return View(sample, sample.weights)
+        kept = torch.cat([counted, fine.weights[len(counted) :] > 0])
+        return View(rows_of(fine, kept, faces=faces), sample.weights[counted])
 
 
 def rows_of(
-    sample: Sample, rows: Tensor | slice, weight: float = 1.0, faces: Tensor | None = None
+    sample: Sample, rows: Tensor, weight: float = 1.0, faces: Tensor | None = None
 ) -> Sample:
     return Sample(
         sample.pos[rows],

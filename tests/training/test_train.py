@@ -2,6 +2,7 @@ import csv
 import json
 import warnings
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 import pyvista
@@ -164,6 +165,18 @@ def test_streaming_gives_the_same_weights_as_caching(tmp_path):
     cached = train(files, tmp_path / "a", **more)
     assert same_weights(cached, train(files, tmp_path / "b", cache_gb=0, **more))
     assert not same_weights(cached, train(files, tmp_path / "c", seed=1, **more))
+
+
+def test_each_case_is_read_and_refined_once(tmp_path):
+    files = save(tmp_path / "data", [body(n, 30) for n in range(2)])
+    with (
+        patch.object(eqops.data, "read", wraps=eqops.data.read) as read,
+        patch.object(eqops.data, "refine", wraps=eqops.data.refine) as refine,
+    ):
+        train(files, tmp_path / "run", **settings("steerable", validation=1))
+    spacings = [call.args[1] for call in refine.call_args_list]
+    # The factory is shown the training case before the model, and so its spacing, exists.
+    assert read.call_count == 2 and spacings.count(min(spacings)) == 2 and len(spacings) <= 3
 
 
 def test_draws_subsample_and_rotate_points_with_their_values():
