@@ -12,7 +12,7 @@ def is_tracked(x: Tensor) -> bool:
 
 
 def differentiable(matrix: Tensor, values: Tensor, vectors: Tensor, space: Tensor) -> Tensor:
-    """Give the detached eigenvectors (columns) of ``(..., 3, 3)`` matrices two derivatives.
+    """Give the detached eigenvectors (columns) of symmetric matrices two derivatives.
 
     ``space`` numbers the subspace of each. Only those subspaces follow the matrix.
     """
@@ -23,6 +23,6 @@ def differentiable(matrix: Tensor, values: Tensor, vectors: Tensor, space: Tenso
     gaps = values[..., None, :] - values[..., None]
     gaps = gaps.where((space[:, None] != space) & (gaps.abs() > 1e-13), torch.inf)
     for _ in range(2):
-        turn = vectors.mT @ matrix @ vectors / gaps
-        vectors = vectors + vectors @ (turn + turn @ turn / 2)
+        step = vectors.mT @ matrix @ vectors / gaps
+        vectors = vectors + vectors @ (step + step @ step / 2)
     return vectors

@@ -21,7 +21,7 @@ class LocalFrameHead(nn.Module):
     Scalars pass through. ``head(c, first, second)`` maps ``(..., irreps_in.dim)`` and the frame's
     two fields, each ``(..., 3)`` or ``(3,)``, to ``(..., irreps_out.dim)``.
 
-    A mirror flips some axes, so some coefficients must flip too: ``irreps_in`` marks them ``0o``.
+    A reflection flips some axes, so some coefficients must flip too: those are the ``0o`` inputs.
     With such inputs the head is O(3)-equivariant. A network that gives it ``0e`` in their place,
     as the published EqGINO does, is equivariant to rotations only.
 
@@ -56,10 +56,10 @@ class LocalFrameHead(nn.Module):
         self.irreps_out = Irreps(irreps_out)
         self.frame = frame or SmoothFrame()
         # Inverting space multiplies each axis by its parity, which is a rotation of the frame.
-        turn = torch.tensor([float(irrep.p) for _, irrep in self.frame.irreps_out]).diag()
+        inversion = torch.tensor([float(irrep.p) for _, irrep in self.frame.irreps_out]).diag()
         parities: list[int] = []
         for copies, irrep in self.irreps_out:
-            signs = (irrep.p * irrep_matrix(irrep, turn).diagonal()).round().long().tolist()
+            signs = (irrep.p * irrep_matrix(irrep, inversion).diagonal()).round().long().tolist()
             if copies and not pseudoscalars and 1 not in signs:
                 raise ValueError(
                     f"No path leads from scalars to the output {irrep} in a frame of "
@@ -80,11 +80,11 @@ class LocalFrameHead(nn.Module):
             coefficients = zeros.index_copy(-1, self.kept, coefficients)
         axes = self.frame(first, second).to(coefficients.dtype)
         blocks = zip(coefficients.split(self._widths, -1), self._degrees, self.tensors, strict=True)
-        return torch.cat([_turn(c, axes, l, t.value) if l else c for c, l, t in blocks], -1)
+        return torch.cat([_rotate(c, axes, l, t.like(c)) if l else c for c, l, t in blocks], -1)
 
 
-def _turn(block: Tensor, axes: Tensor, l: int, tensors: Tensor) -> Tensor:
-    """Carry each Cartesian index out of the frame. That stays smooth as axes shrink to zero."""
+def _rotate(block: Tensor, axes: Tensor, l: int, tensors: Tensor) -> Tensor:
+    """Rotate each Cartesian index out of the frame. That stays smooth as axes shrink to zero."""
     e1, e2, e3 = axes[..., None, None, :, :].unbind(-2)
     cartesian = block.unflatten(-1, (-1, 2 * l + 1)) @ tensors
     for _ in range(l):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import torch
 from torch import Tensor
 
@@ -37,9 +38,6 @@ class NeighbourTree:
     """
 
     def __init__(self, pos: Tensor) -> None:
-        from scipy.sparse import coo_array, csgraph
-        from scipy.spatial import cKDTree
-
         given = pos.double().cpu()
         points = given.detach().contiguous().numpy()
         # Exact copies go first, since a tree cannot split them.
@@ -51,14 +49,14 @@ class NeighbourTree:
         while True:
             if (count := len(self.points)) == 1:
                 raise collapsed(pos)
-            self.tree = cKDTree(self.points, balanced_tree=False, compact_nodes=False)
+            self.tree = scipy.spatial.cKDTree(self.points, balanced_tree=False, compact_nodes=False)
             order = self.tree.indices
             _, near = self._query(order, 2, distance_upper_bound=_SAME_PLACE * self.size)
             close = near[:, 1] < count
             if not close.any():
                 break
-            links = coo_array((np.ones(close.sum()), tuple(near[close].T)), (count, count))
-            _, labels = csgraph.connected_components(links, directed=False)
+            links = scipy.sparse.coo_array((close[close], tuple(near[close].T)), (count, count))
+            _, labels = scipy.sparse.csgraph.connected_components(links, directed=False)
             sums = np.stack([np.bincount(labels, column) for column in self.points.T], 1)
             self.points, self.place = sums / np.bincount(labels)[:, None], labels[self.place]
         self.pos = torch.from_numpy(self.points)
@@ -105,9 +103,8 @@ class NeighbourTree:
     def offsets(self, near: Neighbours) -> Tensor:
         """From each point to its neighbours, ``(n, k, 3)``, in units of its reach."""
         others = self.pos.index_select(0, torch.from_numpy(near.others.ravel()))
-        return (others.view(len(near.rows), -1, 3) - self.pos[near.rows, None]) / near.reach[
-            :, None, None
-        ]
+        offsets = others.view(len(near.rows), -1, 3) - self.pos[near.rows, None]
+        return offsets / near.reach[:, None, None]
 
     def at_inputs(self, pieces: list[Tensor]) -> Tensor:
         """Values for all points, in the pieces of :meth:`neighbours`, as a row for each input."""
@@ -126,6 +123,10 @@ def _refuse_kinks(count: int) -> None:
         "three or more neighbours at one distance, as on a regular grid. Pass a mesh or your own "
         "weights, or move the points by a little noise."
     )
+
+
+def is_planar(pos: object) -> bool:
+    return isinstance(pos, Tensor) and pos.shape[1:] == (2,)
 
 
 def for_each_cloud(

@@ -10,6 +10,7 @@ from torch import Tensor
 from .._batches import direction_rows, rows_of_shapes
 from .._checks import check_points, check_weights, collapsed
 from ._eigen import differentiable
+from ._nearest import is_planar
 
 # CAD parts have round proportions, and one that met a threshold would have its pose decided by
 # rounding. So none of these is round.
@@ -26,9 +27,9 @@ class Pose(NamedTuple):
     Attributes
     ----------
     centre : Tensor
-        ``(shapes, 3)``, the weighted mean of the points.
+        ``(shapes, ndim)``, the weighted mean of the points.
     axes : Tensor
-        ``(shapes, 3, 3)``, right-handed and orthonormal, with an axis in each row.
+        ``(shapes, ndim, ndim)``, right-handed and orthonormal, with an axis in each row.
     size : Tensor
         ``(shapes,)``, the weighted root-mean-square distance from the centre.
     tied : Tensor
@@ -41,7 +42,7 @@ class Pose(NamedTuple):
     tied: Tensor
 
     def to_local(self, pos: Tensor, batch: Tensor | None = None) -> Tensor:
-        """The float64 coordinates of ``pos`` ``(N, 3)`` along the axes, from the centre."""
+        """The float64 coordinates of ``pos`` along the axes, from the centre."""
         if batch is None or len(self.centre) == 1:
             if len(self.centre) > 1:
                 raise ValueError(f"This is the pose of {len(self.centre)} shapes. Pass batch=.")
@@ -58,7 +59,7 @@ def pose(
 ) -> Pose:
     """Find each shape's centre, principal axes and size, in float64.
 
-    The axes are E(3)-equivariant, up to their signs. Declared directions fix axes
+    The axes are E(3)- or E(2)-equivariant, up to their signs. Declared directions fix axes
     first, each only if over 0.0537 of it lies outside those already fixed. Second moments fix the
     rest, the largest first. Moments tie when their gap is under 0.0137 of the larger. An axis is
     then drawn through the first point of positive weight whose squared projection on the tied
@@ -70,11 +71,11 @@ def pose(
     Parameters
     ----------
     pos : Tensor
-        ``(N, 3)``.
+        ``(N, 3)``, or ``(N, 2)`` in a plane.
     weights : Tensor, optional
         ``(N,)`` areas or volumes, which make the pose independent of the meshing. Equal by default.
     directions : Tensor, optional
-        ``(shapes, n, 3)``, such as flow and gravity. One shape may give ``(n, 3)`` or ``(3,)``.
+        ``(shapes, n, ndim)``, such as flow and gravity. Axes of length one may be left out.
     batch : Tensor, optional
         ``(N,)``, the number of each point's shape.
 
@@ -87,7 +88,7 @@ def pose(
     >>> pose(box, directions=torch.tensor([0.0, 1, 0])).tied.tolist()
     [False]
     """
-    check_points(pos)
+    check_points(pos, ndim=2 if is_planar(pos) else 3)
     if weights is None:
         weights = pos.new_ones(()).expand(len(pos))
     else:
@@ -113,26 +114,29 @@ def _one_pose(pos: Tensor, weights: Tensor, directions: Tensor) -> tuple[Tensor,
         raise collapsed(pos)
 
     axes: list[Tensor] = []
-    free = torch.eye(3).to(centre)  # projects on what the axes so far leave open
+    needed = len(centre) - 1  # the last axis follows from the others
+    free = torch.eye(len(centre)).to(centre)  # projects on what the axes so far leave open
     for direction in directions:
         rest = free @ direction
-        if len(axes) < 2 and rest.norm() > _NEW_DIRECTION * direction.norm():
+        if len(axes) < needed and rest.norm() > _NEW_DIRECTION * direction.norm():
             axes.append(rest / rest.norm())
             free = free - axes[-1].outer(axes[-1])
     tied = False
-    if len(axes) < 2:
+    if len(axes) < needed:
         for space, variance in _eigenspaces(moments / spread, free)[: -len(axes) or None]:
             tied |= len(space) > 1
             if len(space) > 1 and variance > _NO_EXTENT:
                 axes += _break_tie(pos, weights, centre, space)
             else:
                 axes += space.unbind()
-    right_handed = torch.stack([axes[0], axes[1], torch.linalg.cross(axes[0], axes[1])])
+    first = axes[0]
+    last = torch.linalg.cross(first, axes[1]) if needed == 2 else torch.stack([-first[1], first[0]])
+    right_handed = torch.stack([*axes[:needed], last])
     return centre, right_handed, spread.sqrt(), torch.tensor(tied, device=pos.device)
 
 
 def _pieces(pos: Tensor, weights: Tensor, origin: Tensor | float) -> Iterator[tuple[Tensor, ...]]:
-    """Offsets from ``origin`` as ``(3, n)``, with their weights, in float64."""
+    """Offsets from ``origin`` as ``(ndim, n)``, with their weights, in float64."""
     for points, part in zip(pos.split(_PIECE), weights.split(_PIECE), strict=True):
         yield points.T.contiguous().double() - origin, part.double().contiguous()
 
@@ -142,7 +146,7 @@ def _eigenspaces(moments: Tensor, free: Tensor) -> list[tuple[Tensor, float]]:
 
     An axis that ``free`` leaves out comes last.
     """
-    identity = torch.eye(3).to(moments)
+    identity = torch.eye(len(moments)).to(moments)
     matrix = free @ moments @ free + free - identity
     negated, vectors = torch.linalg.eigh(-matrix.detach())
     variances = (-negated).tolist()

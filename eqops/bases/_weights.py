@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from ._nearest import NeighbourTree, for_each_cloud
+from ._nearest import NeighbourTree, for_each_cloud, is_planar
 
 _NEIGHBOURS = 16
 # The integral of 1 - r^2 over the unit ball of each dimension.
@@ -29,7 +30,7 @@ def estimate_weights(
     Parameters
     ----------
     pos : Tensor
-        ``(N, 3)``.
+        ``(N, 3)``, or ``(N, 2)`` in a plane.
     batch : Tensor, optional
         ``(N,)``, the number of each point's shape.
     dimension : int, optional
@@ -47,8 +48,9 @@ def estimate_weights(
     >>> round(estimate_weights(sphere).sum().item() / (4 * torch.pi), 1)
     1.0
     """
-    if dimension not in (None, 1, 2, 3):
-        raise ValueError(f"dimension={dimension} is not 1, 2 or 3. Pass one of those, or None.")
+    ndim = 2 if is_planar(pos) else 3
+    if dimension not in (None, *range(1, ndim + 1)):
+        raise ValueError(f"dimension={dimension} is not from 1 to {ndim}. Pass that, or None.")
 
     def estimate(cloud: NeighbourTree, _: Tensor | slice) -> Tensor:
         d = dimension or _dimension(cloud)
@@ -56,7 +58,7 @@ def estimate_weights(
         copies = torch.from_numpy(np.bincount(cloud.place)[cloud.place])
         return _WINDOW_INTEGRAL[d] * cloud.at_inputs(pieces) / copies
 
-    return for_each_cloud(pos, batch, (), estimate)
+    return for_each_cloud(pad(pos, (0, 1)) if ndim == 2 else pos, batch, (), estimate)
 
 
 def cloud_dimension(pos: Tensor) -> int:

@@ -35,6 +35,12 @@ def test_weights_are_the_cells_of_a_grid_of_any_dimension(counts):
     assert estimate_weights(pos).median() == pytest.approx(1 / len(pos), rel=0.2)
 
 
+def test_weights_in_a_plane_are_areas():
+    assert estimate_weights(cells(40, 40)).median() == pytest.approx(1 / 1600, rel=0.2)
+    with pytest.raises(ValueError, match="not from 1 to 2"):
+        estimate_weights(cells(4, 4), dimension=3)
+
+
 def test_weights_undo_uneven_sampling():
     pos = torch.nn.functional.normalize(torch.randn(6000, 3) + torch.tensor([0, 0, 1]))
     weights = estimate_weights(pos)

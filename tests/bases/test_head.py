@@ -22,7 +22,7 @@ def test_heads_commute_with_o3(frame, irreps, first, second, matrix):
     assert (head(*moved) - transform_features(head(*args), irreps, matrix)).abs().max() < 1e-12
 
 
-def test_plain_scalars_are_right_under_mirrors_only_without_pseudoscalars():
+def test_plain_scalars_are_equivariant_to_reflections_only_without_pseudoscalars():
     def case(**keywords):
         head = LocalFrameHead("1o + 1e + 2e", **keywords).double()
         args = tuple(torch.randn(5, dim).double() for dim in (head.irreps_in.dim, 3, 3))

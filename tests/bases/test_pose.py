@@ -10,7 +10,7 @@ from tests.bases.shapes import TIED, box
 
 
 def misalignment(axes, moved_axes, matrix):
-    """How far the axes are from having turned with the shape, up to their signs."""
+    """How far the axes are from having rotated with the shape, up to their signs."""
     return ((moved_axes @ matrix @ axes.mT).abs() - torch.eye(3)).abs().max()
 
 
@@ -24,13 +24,24 @@ def test_known_answer():
 
 @pytest.mark.parametrize("name", TIED)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 1e-5)])
-def test_tied_axes_turn_with_the_shape(name, dtype, tolerance):
+def test_tied_axes_rotate_with_the_shape(name, dtype, tolerance):
     found = pose(TIED[name])
     assert found.tied
     for matrix in random_orthogonal(20):
         moved = pose((TIED[name] @ matrix.T + 1).to(dtype))
         assert misalignment(found.axes, moved.axes, matrix) < tolerance
         assert moved.axes.det().item() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("sides", "tied"), [((1, 3), False), ((2, 2), True)])
+def test_in_a_plane(sides, tied):
+    pos = torch.cartesian_prod(*(torch.tensor([0.0, side]) for side in sides)).double()
+    matrix = torch.tensor([[0.6, 0.8], [0.8, -0.6]], dtype=torch.float64)
+    found, moved = pose(pos), pose(pos @ matrix.T + 1)
+    assert (found.tied.item(), moved.axes.det().item()) == (tied, pytest.approx(1))
+    torch.testing.assert_close(moved.to_local(pos @ matrix.T + 1).abs(), found.to_local(pos).abs())
+    assert tied or found.axes[0].abs().tolist() == [[0, 1], [1, 0]]
+    assert pose(pos, directions=torch.tensor([0.0, 2])).axes[0].tolist() == [[0, 1], [-1, 0]]
 
 
 def test_plain_eigenvectors_fail_on_a_cube():
