@@ -71,7 +71,12 @@ def equal_rows(columns: Tensor, width: int) -> Pairs:
 
 
 def sparse_product(
-    pairs: Pairs, weights: Tensor | None, values: Tensor, *, transpose: bool = False
+    pairs: Pairs,
+    weights: Tensor | None,
+    values: Tensor,
+    *,
+    transpose: bool = False,
+    reordered: Tensor | None = None,
 ) -> Tensor:
     r"""Multiply ``values`` by the matrix with entries ``weights`` at ``pairs``, or its transpose.
 
@@ -87,6 +92,8 @@ def sparse_product(
         ``(pairs,)``, in the order of ``pairs.rows`` whether transposed or not. None means ones.
     values : Tensor
         ``(columns, ...)``, giving ``(rows, ...)``; the reverse if ``transpose``.
+    reordered : Tensor, optional
+        ``weights[pairs.by_column]``, to spare each transposed product from gathering them again.
 
     Examples
     --------
@@ -104,26 +111,41 @@ def sparse_product(
         dtype = torch.promote_types(weights.dtype, dtype)
         weights = weights.to(dtype)
     flat = values.flatten(1) if values.ndim > 1 else values[:, None]
-    out = _product(weights, flat.to(dtype), pairs, transpose)
+    out = _product(weights, flat.to(dtype), pairs, transpose, reordered)
     return out.view(count, *values.shape[1:])
 
 
-def _product(weights: Tensor | None, values: Tensor, pairs: Pairs, transpose: bool) -> Tensor:
+def _product(
+    weights: Tensor | None,
+    values: Tensor,
+    pairs: Pairs,
+    transpose: bool,
+    reordered: Tensor | None = None,
+) -> Tensor:
+    given = weights, values, pairs, transpose, reordered
     if all(x is None or (is_plain_eager(x) and not x.requires_grad) for x in (weights, values)):
-        return _Product.forward(weights, values, pairs, transpose)  # apply can take as long again
-    function = _Product if torch.compiler.is_compiling() else _EagerProduct
-    return function.apply(weights, values, pairs, transpose)
+        return _Product.forward(*given)  # apply can take as long again
+    return (_Product if torch.compiler.is_compiling() else _EagerProduct).apply(*given)
 
 
 class _Product(torch.autograd.Function):
     """``embedding_bag``, which has no second derivative of its own."""
 
     @staticmethod
-    def forward(weights: Tensor | None, values: Tensor, pairs: Pairs, transpose: bool) -> Tensor:
+    def forward(
+        weights: Tensor | None,
+        values: Tensor,
+        pairs: Pairs,
+        transpose: bool,
+        reordered: Tensor | None,
+    ) -> Tensor:
         sources, starts = pairs.columns, pairs.row_starts
         if transpose:
             sources, starts = pairs.reordered_rows, pairs.column_starts
-            weights = None if weights is None else weights.index_select(0, pairs.by_column)
+            if reordered is not None:
+                weights = reordered.to(values.dtype)
+            elif weights is not None:
+                weights = weights.index_select(0, pairs.by_column)
         if values.shape[1] == 0:
             return values.new_zeros(starts.size(0) - 1, 0)
         double = values.dtype == torch.float64 and values.is_cpu
@@ -140,7 +162,7 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple, output: Tensor) -> None:
-        weights, values, ctx.pairs, ctx.transpose = inputs
+        weights, values, ctx.pairs, ctx.transpose, ctx.reordered = inputs
         # Each factor is needed only for the other's gradient.
         for_weights, for_values = ctx.needs_input_grad[:2]
         ctx.save_for_backward(weights if for_values else None, values if for_weights else None)
@@ -154,8 +176,8 @@ class _Product(torch.autograd.Function):
             dots = _PairDots if torch.compiler.is_compiling() else _EagerPairDots
             grad_weights = dots.apply(left, right, ctx.pairs)
         if ctx.needs_input_grad[1]:
-            grad_values = _product(weights, grad, ctx.pairs, not ctx.transpose)
-        return grad_weights, grad_values, None, None
+            grad_values = _product(weights, grad, ctx.pairs, not ctx.transpose, ctx.reordered)
+        return grad_weights, grad_values, None, None, None
 
 
 class _EagerProduct(_Product):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._checks import check_points, shape_index
+from .._compute.eager import is_plain_eager
 from .._compute.sparse import Pairs, equal_rows, sparse_product
 from ._lattice import Lattice
 
@@ -21,24 +22,31 @@ class SplineStencil(NamedTuple):
         Points are rows and nodes are columns.
     weights, slopes : Tensor
         :math:`B_i(x)` as ``(pairs,)``, and its gradient as ``(3, pairs)``.
+    by_node : tuple of Tensor
+        The weights and then the slopes in the order of the nodes, as far as they were sorted.
     """
 
     pairs: Pairs
     weights: Tensor
     slopes: Tensor
+    by_node: tuple[Tensor, ...] = ()
 
     def spread(self, values: Tensor) -> Tensor:
         r"""Share ``(N, ...)`` among the nodes, keeping its sum: :math:`\sum_j B_i(x_j) v_j`."""
-        return sparse_product(self.pairs, self.weights, values, transpose=True)
+        return self._product(0, values, transpose=True)
 
     def read(self, field: Tensor) -> Tensor:
         r"""The value :math:`\sum_i B_i(x) f_i` of ``(nodes, ...)`` at the points."""
-        return sparse_product(self.pairs, self.weights, field)
+        return self._product(0, field)
 
     def gradient(self, field: Tensor) -> Tensor:
         """The gradient of :meth:`read`, as ``(N, 3, ...)``."""
-        slopes = [sparse_product(self.pairs, slope, field) for slope in self.slopes]
-        return torch.stack(slopes).transpose(0, 1)
+        return torch.stack([self._product(row, field) for row in (1, 2, 3)]).transpose(0, 1)
+
+    def _product(self, row: int, values: Tensor, transpose: bool = False) -> Tensor:
+        weights = self.slopes[row - 1] if row else self.weights
+        reordered = self.by_node[row] if row < len(self.by_node) else None
+        return sparse_product(self.pairs, weights, values, transpose=transpose, reordered=reordered)
 
 
 class GatheringStencil(NamedTuple):
@@ -129,8 +137,11 @@ def steps_around(shape: tuple[int, ...], reach: int, device: torch.device) -> Te
 
 def listed(columns: Tensor, weights: Tensor, nodes: int) -> SplineStencil:
     """The stencil with :func:`spline_weights` at the int32 ``columns``."""
-    flat = weights.flatten(1)
-    return SplineStencil(equal_rows(columns, nodes), flat[0], flat[1:])
+    flat, pairs = weights.flatten(1), equal_rows(columns, nodes)
+    # Spreading goes by node, and so does the backward pass of each reading.
+    rows = flat.detach()[: 4 if torch.is_grad_enabled() else 1] if is_plain_eager(flat) else ()
+    by_node = tuple(row.index_select(0, pairs.by_column) for row in rows)
+    return SplineStencil(pairs, flat[0], flat[1:], by_node)
 
 
 def _check_covered(pos: Tensor, nearest: Tensor, lattice: Lattice) -> None:

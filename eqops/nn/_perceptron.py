@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .._checks import check_width
 from .._compute.dense import linear
+from .._compute.eager import is_plain_eager
 
 _LARGEST_DOT = 4.0  # bounded products keep a deep stack from overflowing on unusual input
 
@@ -124,14 +125,11 @@ class VectorPerceptron(nn.Module):
         """
         parts = x.with_normalized_vectors() if self.normalize else x, *more
         factors = self.factors if gains is None else self.factors * gains
-        ab = None
-        for part, factor in zip(
-            parts, factors.split([p.vectors.shape[2] for p in parts], 1), strict=True
-        ):
-            if factor.shape[1]:
-                vectors = columns(part.vectors)
-                ab = factor @ vectors if ab is None else torch.addmm(ab, factor, vectors)
-        assert ab is not None
+        vectors = [columns(part.vectors) for part in parts if part.vectors.shape[2]]
+        first, *rest = zip(factors.split([v.shape[0] for v in vectors], 1), vectors, strict=True)
+        ab = torch.mm(*first)
+        for pair in rest:
+            ab = ab.addmm_(*pair) if is_plain_eager(ab) else ab.addmm(*pair)
         a, b = ab.unflatten(1, (3, x.scalars.shape[0])).chunk(2)
         dots = _LARGEST_DOT * torch.tanh((a * b).sum(1) / _LARGEST_DOT)
         scalars = torch.cat([*(part.scalars for part in parts), dots.T], 1)
@@ -139,11 +137,11 @@ class VectorPerceptron(nn.Module):
         (outer, gates), (bias, gate_bias) = (
             p.split(self._outputs) for p in (self.outer, self.outer_bias)
         )
-        vectors = a[:0]
+        mixed = a[:0]
         if self._outputs[1]:
             g, h = torch.addmm(gate_bias[:, None], gates, hidden.T)[:, None].chunk(2)
-            vectors = (a * g).addcmul(b, h)
-        return Geometric(linear(hidden, outer, bias), vectors.permute(2, 1, 0))
+            mixed = (a * g).add_(b * h)
+        return Geometric(linear(hidden, outer, bias), mixed.permute(2, 1, 0))
 
 
 def scalars_and_vectors(irreps: Irreps) -> tuple[int, int]:

@@ -76,7 +76,7 @@ class SteerableGINO(nn.Module):
     torch.Size([100, 9])
     """
 
-    maps = ("points", "points")
+    maps, group = ("points", "points"), "E3"
     geometry_dtype = torch.float64
     weight_decay = 0.1
     marks: Tensor
