@@ -11,15 +11,13 @@ from .eager import has_onednn, is_eager_cpu, is_plain_eager
 from .matmul import matmul
 
 _BLOCK_VALUES = 2**21  # a block this large stays in cache from one layer to the next
-_ROUND_ROWS = 1024  # oneDNN generates code for each new shape, so it gets only round ones
+# oneDNN takes a millisecond to generate code for each new shape, so it gets round or large ones.
+_ROUND_ROWS, _MANY_ROWS = 2**10, 2**14
 _FUSED_LINEAR: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool = False) -> Tensor:
-    """``F.linear``, then perhaps a GELU; through oneDNN where that can be twice as fast.
-
-    It computes in the dtype of ``x``.
-    """
+    """``F.linear`` in the dtype of ``x``, then perhaps a GELU; by oneDNN where that is faster."""
     if weight.dtype != x.dtype and x.is_floating_point():
         weight, bias = weight.to(x.dtype), None if bias is None else bias.to(x.dtype)
     if x.ndim > 2 and has_onednn(x) and x.is_contiguous():
@@ -29,10 +27,20 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool 
     elif x.stride(1) != 1:  # oneDNN's linear layer would transpose it
         y = matmul(x, weight.T) if bias is None else matmul(x, weight.T).add_(bias)
     elif torch.is_grad_enabled():
-        y = _Linear.apply(x, weight, bias)
+        y = _Linear.apply(x, weight, bias, False)
     else:
-        return _by_onednn(x, weight.contiguous(), bias, gelu)
+        return _by_onednn(x, weight, bias, gelu)
     return gelu_of_fresh(y) if gelu else y
+
+
+def linear_of_gelu(fresh: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """``linear(gelu(fresh))``, whose backward pass computes the GELU again and need not keep it.
+
+    On many rows that is quicker than faulting in the pages, and it halves an MLP's memory.
+    """
+    if fresh.requires_grad and _suits_onednn(fresh, weight) and fresh.is_contiguous():
+        return _Linear.apply(fresh, weight, bias, True)
+    return linear(gelu_of_fresh(fresh), weight, bias)
 
 
 def gelu_of_fresh(x: Tensor) -> Tensor:
@@ -42,7 +50,10 @@ def gelu_of_fresh(x: Tensor) -> Tensor:
 
 def add_product(fresh: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """``fresh + a * b``, in the place of a tensor that nothing else needs."""
-    return fresh.addcmul_(a, b) if is_plain_eager(fresh) else torch.addcmul(fresh, a, b)
+    if not is_plain_eager(fresh):
+        return torch.addcmul(fresh, a, b)
+    tracked = torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)
+    return fresh.add_(a * b) if tracked else fresh.addcmul_(a, b)  # its gradient takes more passes
 
 
 def row_blocks(x: Tensor, width: int) -> Sequence[Tensor]:
@@ -65,41 +76,42 @@ def join(blocks: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     return (
-        _FUSED_LINEAR is not None
-        and has_onednn(x)
+        has_onednn(x)
+        and _FUSED_LINEAR is not None
         and x.ndim == 2
-        and x.shape[0] > 0
-        and x.shape[0] % _ROUND_ROWS == 0
-        and min(weight.shape) >= 8
-        and weight.dtype == x.dtype
+        and (x.shape[0] % _ROUND_ROWS == 0 or x.shape[0] >= _MANY_ROWS)
+        and x.numel() > 0
+        and weight.numel() > 0
     )
 
 
 def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
     """``F.linear`` by oneDNN, outside autograd."""
     activation, approximation = ("gelu", "none") if gelu else ("none", "")
-    return _FUSED_LINEAR(x, weight, bias, activation, [], approximation)
+    return _FUSED_LINEAR(x, weight.contiguous(), bias, activation, [], approximation)
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _by_onednn(x, weight.contiguous(), bias)
+        ctx.gelu = gelu
+        return _by_onednn(F.gelu(x) if gelu else x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple:
-        x, weight = ctx.saved_tensors
-        for_x, for_weight, for_bias = ctx.needs_input_grad
-        grad = grad.contiguous()
-        return (
-            linear(grad, weight.T) if for_x else None,
-            _outer_sum(grad, x) if for_weight else None,
-            grad.sum(0) if for_bias else None,
-        )
+        (x, weight), grad = ctx.saved_tensors, grad.contiguous()
+        for_x, for_weight, for_bias, _ = ctx.needs_input_grad
+        by_weight = _outer_sum(grad, F.gelu(x) if ctx.gelu else x) if for_weight else None
+        by_x = linear(grad, weight.T) if for_x else None
+        if for_x and ctx.gelu:
+            by_x = torch.ops.aten.gelu_backward(by_x, x)
+        return by_x, by_weight, grad.sum(0) if for_bias else None, None
 
 
 def _outer_sum(a: Tensor, b: Tensor) -> Tensor:
     """``a.T @ b``, in strips of rows: one product with so small a result is poorly threaded."""
-    a, b = (x.view(8, -1, x.shape[1]) for x in (a, b))  # batched gradients have no unflatten
-    return matmul(a.transpose(1, 2), b).sum(0)
+    rest = len(a) % 8
+    left, right = (x[rest:].view(8, -1, x.shape[1]) for x in (a, b))
+    total = matmul(left.transpose(1, 2), right).sum(0)
+    return total + a[:rest].t() @ b[:rest] if rest else total

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_width
-from .._compute.dense import join, linear, row_blocks
+from .._compute.dense import join, linear, linear_of_gelu, row_blocks
 
 
 class MLP(nn.Module):
-    """Affine maps, with the exact GELU between them and none after the last.
+    """Affine maps, with a GELU between them and none after the last.
 
     Inputs and outputs are scalars (``0e``), so the layer is invariant under O(3). Weights start at
     a scale that keeps the signal's variance, however deep the network is.
@@ -48,14 +49,17 @@ class MLP(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         check_width(x, self.irreps_in)
-        if x.ndim != 2:
-            return self.forward(x.reshape(-1, x.shape[-1])).view(
-                *x.shape[:-1], self.layers[-1].out_features
-            )
-        *hidden, last = ((layer.weight, layer.bias) for layer in self.layers)
-        out = []
-        for rows in row_blocks(x, max(layer.out_features for layer in self.layers)):
-            for layer in hidden:
-                rows = linear(rows, *layer, gelu=True)
-            out.append(linear(rows, *last))
-        return join(out)
+        widest = max(layer.out_features for layer in self.layers)
+        y = join([self._rows(rows) for rows in row_blocks(x.reshape(-1, x.shape[-1]), widest)])
+        return y.view(*x.shape[:-1], y.shape[-1])
+
+    def _rows(self, x: Tensor) -> Tensor:
+        layers = [(layer.weight, layer.bias) for layer in self.layers]
+        if not torch.is_grad_enabled():  # each GELU is fused with the product before it
+            for layer in layers[:-1]:
+                x = linear(x, *layer, gelu=True)
+            return linear(x, *layers[-1])
+        x = linear(x, *layers[0])
+        for layer in layers[1:]:
+            x = linear_of_gelu(x, *layer)
+        return x

@@ -6,7 +6,7 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._compute.dense import add_product, gelu_of_fresh, join, linear, row_blocks
+from .._compute.dense import add_product, gelu_of_fresh, join, linear, linear_of_gelu, row_blocks
 from .._compute.eager import is_eager_cpu, is_plain_eager
 from ..nn import MLP
 from ._conv import IsotropicSpectralConv
@@ -86,12 +86,11 @@ class PublishedFourierBlock(nn.Module):
     def _pointwise(self, v: Tensor, z: Tensor) -> Tensor:
         hidden, (p, q) = [], (cast(MLP, mlp).layers for mlp in self.mlps)
         parts = z.unflatten(1, (self.groups, 2, -1)).unbind(2)
+        layer = linear_of_gelu if self.activation else linear
         for part, skip, inner in zip(parts, self.skips, (p[0], q[0]), strict=True):
             x = linear(v, cast(nn.Linear, skip).weight).view(part.shape)
             x = x.add_(part) if is_plain_eager(x) and not x.requires_grad else x + part
-            hidden.append(linear(self._activate(x.flatten(1)), inner.weight, inner.bias, gelu=True))
+            hidden.append(layer(x.flatten(1), inner.weight, inner.bias))
         outer = torch.cat([p[1].weight, -q[1].weight], 1), p[1].bias - q[1].bias
-        return self._activate(add_product(linear(torch.cat(hidden, 1), *outer), self.gate, v))
-
-    def _activate(self, x: Tensor) -> Tensor:
-        return gelu_of_fresh(x) if self.activation else x
+        y = add_product(linear_of_gelu(torch.cat(hidden, 1), *outer), self.gate, v)
+        return gelu_of_fresh(y) if self.activation else y

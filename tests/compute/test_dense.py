@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from eqops._compute.dense import join, linear, row_blocks
+from eqops._compute.dense import join, linear, linear_of_gelu, row_blocks
 
 
 def derivatives(function, x, weight, bias):
@@ -16,12 +16,13 @@ def derivatives(function, x, weight, bias):
 LAYOUTS = {
     "rows": lambda: torch.randn(4096, 16),
     "columns": lambda: torch.randn(16, 4096).T,
+    "many": lambda: torch.randn(2**14 + 5, 16),
     "field": lambda: torch.randn(1, 16, 16, 16, 16),
 }
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("outputs", [16, 64])
+@pytest.mark.parametrize("outputs", [3, 32])
 def test_linear_equals_pytorch_to_second_order(outputs, layout):
     inputs = LAYOUTS[layout](), torch.randn(outputs, 16) / 4, torch.randn(outputs)
     ours = derivatives(lambda *args: linear(*args, gelu=True), *inputs)
@@ -32,10 +33,18 @@ def test_linear_equals_pytorch_to_second_order(outputs, layout):
         assert (a - b).norm() < 1e-5 * b.norm()
 
 
+def test_a_gelu_that_is_not_kept_has_the_same_derivatives():
+    inputs = torch.randn(1024, 16), torch.randn(3, 16) / 4, torch.randn(3)
+    ours = derivatives(linear_of_gelu, *inputs)
+    plain = derivatives(lambda x, *rest: F.linear(F.gelu(x), *rest), *inputs)
+    for a, b in zip(ours, plain, strict=True):
+        assert (a - b).norm() < 1e-5 * b.norm()
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_batched_gradients_equal_the_loop(layout):
-    weight = torch.randn(64, 16, requires_grad=True)
-    y = linear(LAYOUTS[layout](), weight)
+    weight = torch.randn(8, 16, requires_grad=True)
+    y = linear_of_gelu(LAYOUTS[layout]().requires_grad_(), weight, None)
     grads = torch.randn(2, *y.shape)
     (both,) = torch.autograd.grad(y, weight, grads, is_grads_batched=True, retain_graph=True)
     (last,) = torch.autograd.grad(y, weight, grads[1])
