@@ -6,7 +6,7 @@ from torch.func import functional_call
 from eqops._compute.recompute import recomputed
 from eqops.graph import RadiusConv, _integrals, _steerable_kernel
 from eqops.models import EqGINO
-from eqops.models.eqgino import _model as _eqgino
+from eqops.models.eqgino import _blocks
 
 
 def eqgino(**options):
@@ -14,10 +14,10 @@ def eqgino(**options):
 
 
 def recompute_everything(monkeypatch):
-    for module in (_integrals, _steerable_kernel, _eqgino):
+    for module in (_integrals, _steerable_kernel, _blocks):
         monkeypatch.setattr(module, "_KEPT_VALUES", 0)
     monkeypatch.setattr(_integrals, "_KERNEL_ROWS", 300)
-    monkeypatch.setattr(_eqgino, "_FIELD_VALUES", 1)
+    monkeypatch.setattr(_blocks, "_FIELD_VALUES", 1)
 
 
 @pytest.mark.parametrize(
@@ -68,5 +68,5 @@ def test_a_large_batch_keeps_the_fields_of_few_shapes(monkeypatch):
 
     recompute_everything(monkeypatch)
     few = fields_kept()
-    monkeypatch.setattr(_eqgino, "_KEPT_VALUES", 10**6)
+    monkeypatch.setattr(_blocks, "_KEPT_VALUES", 10**6)
     assert fields_kept() == 8 * few > 0

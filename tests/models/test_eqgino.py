@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map_only
 from eqops.graph import _integrals, _lattice_graph
 from eqops.groups import cube_rotations, transform_features
 from eqops.models import FACTORIES, EqGINO
-from eqops.models.eqgino import _model as _eqgino
+from eqops.models.eqgino import _blocks, _model
 from eqops.testing import Features, Points, check_equivariance, strategies
 
 FLOW = torch.tensor([[[0.8, 0.5, -0.3]]])
@@ -116,7 +116,7 @@ def test_symmetry_needs_shared_weights_and_ends_at_the_cube(orbits, group, passe
 
 @pytest.mark.parametrize("quadrature, at_once", [("mean", 10**6), ("sum", 10**6), ("mean", 1)])
 def test_a_batch_equals_the_loop(quadrature, at_once, monkeypatch):
-    monkeypatch.setattr(_eqgino, "_FIELD_VALUES", at_once)
+    monkeypatch.setattr(_blocks, "_FIELD_VALUES", at_once)
     model = small(quadrature=quadrature).double()
     a, b = case(30, torch.float64), case(17, torch.float64)
     b |= {"pos": 40 * b["pos"] + 7, "directions": b["directions"].flip(2)}
@@ -170,7 +170,7 @@ def test_pieces_give_the_same_values_and_gradients(monkeypatch):
     monkeypatch.setitem(_lattice_graph.lattice_graph.__kwdefaults__, "pairs_per_piece", 500)
     monkeypatch.setattr(_integrals, "_MOST_PAIRS_AT_ONCE", 500)
     monkeypatch.setattr(_integrals, "_KEPT_VALUES", 0)
-    monkeypatch.setattr(_eqgino, "_HEAD_ROWS", 7)
+    monkeypatch.setattr(_model, "_HEAD_ROWS", 7)
     torch.testing.assert_close(run(), whole, rtol=1e-10, atol=1e-10)
     geometry = model.prepare(inputs["pos"], directions=inputs["directions"])
     assert len(geometry.sources.pieces) > 1
@@ -209,6 +209,7 @@ def test_survives_copies_and_autocast():
         rough = model(**inputs)
     rough.float().sum().backward()
     assert error(rough, out) < 0.1
+    assert error(model.bfloat16()(**inputs).float(), out) < 0.1
 
 
 def prepared(model, count):

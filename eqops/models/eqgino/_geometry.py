@@ -23,7 +23,7 @@ class EqGINOGeometry(NamedTuple):
 
     sources: Any  # as the encoder takes them
     targets: Any  # as the decoder takes them; None if it shares the encoder's graph
-    heights: Tensor  # (N, directions): how far each point lies along each direction
+    heights: Tensor  # (N, directions): each point's coordinate along each direction
     frame: tuple[Tensor, Tensor] | None  # each query's direction and offset from the centre
     scales: Tensor  # (shapes,)
     target_batch: Tensor
@@ -111,9 +111,7 @@ def is_standard(part: nn.Module) -> bool:
 
 def describe(part: nn.Module) -> str:
     """An encoder or a decoder, with the settings that its geometry depends on."""
-    names = [
-        name for name in ("lattice", "radius", "quadrature", "softness") if hasattr(part, name)
-    ]
+    names = [k for k in ("lattice", "radius", "quadrature", "softness") if hasattr(part, k)]
     return f"{type(part).__name__}({', '.join(f'{k}={getattr(part, k)}' for k in names)})"
 
 
@@ -125,7 +123,7 @@ def _placed(model: "EqGINO", cloud: PointCloud) -> tuple[Tensor, Tensor | None, 
         weighted = cloud.weights > 0
         scales = _radii(cloud, offsets.square().sum(1) * weighted, model.encoder) + 1e-8
         offsets = offsets / cloud.at_points(scales[:, None])
-        # A far speck without weight changes nothing, and is read at the wall of the lattice.
+        # A far point without weight changes nothing, and is read at the wall of the lattice.
         beyond = offsets.abs().amax(1) / max(_half_width(model.encoder), 1.0)
         offsets = offsets / torch.where(weighted, 1.0, beyond.clamp(min=1))[:, None]
     if cloud.query is None:

@@ -9,22 +9,18 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from ..._compute.dense import join
-from ..._compute.eager import is_eager_cpu, is_vmapped
-from ..._compute.recompute import recomputed
+from ..._compute.eager import is_eager_cpu
 from ..._interface import POINT_KEYWORDS, interface
 from ...bases import LocalFrameHead
-from ...graph import (
-    check_inputs,
-)
+from ...graph import check_inputs
+from ...graph._cloud import DefaultWeights
 from ...nn import MLP
-from ...spectral import PublishedFourierBlock
+from ._blocks import blocks_at_nodes, through_blocks
 from ._geometry import EqGINOGeometry, call, describe, find_geometry, is_standard, join_geometries
 from ._parts import check_parts, direction_irreps, feature_irreps, takes_frame
 from ._reference import plain_keys, reference_settings, translate
 from ._standard import encoder_irreps, standard_parts
 
-_FIELD_VALUES = 2**21  # a CPU is twice as fast on a batch cut into fields of about this size
-_KEPT_VALUES = 2**23  # the backward pass recomputes the blocks for the fields past this many
 _HEAD_ROWS = 2**17  # points whose frames stay in a CPU's cache
 
 
@@ -60,14 +56,14 @@ class EqGINO(nn.Module):
         Pointwise; or called ``head(x, first, second)`` with the first direction and the offset from
         the centre, as :class:`~eqops.bases.LocalFrameHead` is.
     rescale : bool
-        Shrink or grow each shape to fit the unit ball.
+        Scale each shape to fit the unit ball.
     geometry_only : bool
         Take no features, and give the encoder the constant 1.
     constant : bool
         Give the encoder the constant 1 before the features.
     directions : int, Irreps or str, optional
         How many directions each shape has; or ``1o`` or ``1e`` for each. After the features, the
-        encoder gets how far each point lies along each of them.
+        encoder gets each point's coordinate along each of them.
     default_weights : {"equal", "estimated"}
         What stands in for ``weights=None``.
 
@@ -84,7 +80,7 @@ class EqGINO(nn.Module):
     uses_normals = False
     geometry_dtype = torch.float64
     learning_rate = 5e-3
-    as_published = False  # if so, it passes over spare directions, as the authors' code does
+    as_published = False  # if so, it ignores spare directions, as the authors' code does
 
     def __init__(
         self,
@@ -99,7 +95,7 @@ class EqGINO(nn.Module):
         geometry_only: bool = False,
         constant: bool = False,
         directions: Irreps | str | int | None = None,
-        default_weights: Literal["equal", "estimated"] = "equal",
+        default_weights: DefaultWeights = "equal",
     ) -> None:
         super().__init__()
         blocks = list(blocks)
@@ -143,28 +139,12 @@ class EqGINO(nn.Module):
         query: Tensor | None = None,
         query_batch: Tensor | None = None,
     ) -> Tensor:
-        """Predict ``(N or Q, irreps_out.dim)``, in the model's dtype.
+        """Predict ``(N or Q, irreps_out.dim)``. :doc:`/conventions` describes the arguments.
 
-        Parameters
-        ----------
-        pos : Tensor or EqGINOGeometry
-            ``(N, 3)``, or the result of :meth:`prepare` in place of all that it takes.
-        features : Tensor, optional
-            ``(N, irreps_in.dim)``.
-        conditions : Tensor, optional
-            ``(shapes, conditions)``.
-        directions : Tensor, optional
-            ``(shapes, n, 3)``. The first is the axis of the frame for vector and tensor outputs.
-            Any others need ``build(directions=n)``.
-        weights : Tensor, optional
-            ``(N,)`` areas or volumes. They weigh the centre and the encoder's integral, so that the
-            result does not depend on the density of the mesh. The authors' code has none.
-        normals : Tensor, optional
-            Refused, since EqGINO has no use for them.
-        batch, query_batch : Tensor, optional
-            ``(N,)`` and ``(Q,)``: the number of each point's shape.
-        query : Tensor, optional
-            ``(Q, 3)``: where to predict, if not at ``pos``.
+        The first of ``directions`` is the axis of the frame for vector and tensor outputs, and any
+        others need ``build(directions=n)``. ``weights`` weigh the centre and the encoder's
+        integral, so that the result does not depend on the mesh density; the authors' code has
+        none. ``normals`` are refused, since EqGINO has no use for them.
         """
         given = {"directions": directions, "weights": weights, "normals": normals, "batch": batch}
         given |= {"query": query, "query_batch": query_batch}
@@ -206,9 +186,8 @@ class EqGINO(nn.Module):
         prepare for any model, normals and spare directions are left out here with a warning.
         """
         given = {"directions": directions, "weights": weights, "normals": normals, "batch": batch}
-        geometry = find_geometry(
-            self, pos, given | {"query": query, "query_batch": query_batch}, True
-        )
+        given |= {"query": query, "query_batch": query_batch}
+        geometry = find_geometry(self, pos, given, kept=True)
         for part, graph in (self.encoder, geometry.sources), (self.decoder, geometry.targets):
             if is_standard(part):
                 part.size_table(geometry.sources if graph is None else graph)
@@ -235,7 +214,7 @@ class EqGINO(nn.Module):
         twice_differentiable: bool = False,
         constant: bool = False,
         directions: Irreps | str | int | None = None,
-        default_weights: Literal["equal", "estimated"] = "equal",
+        default_weights: DefaultWeights = "equal",
     ) -> Self:
         """The standard model. The defaults are those of the authors' code (EqGINO* in the paper).
 
@@ -248,7 +227,7 @@ class EqGINO(nn.Module):
         conditions : int
             The number of scalars that describe each shape as a whole.
         radius, extent : float
-            The reach of the integrals, and half the side of the lattice, after any rescaling.
+            The radius of the integrals, and half the side of the lattice, after any rescaling.
         size, groups : int
             Nodes along each axis, and channel groups. The paper's larger model has 40 and 4.
         width, depth : int
@@ -322,7 +301,10 @@ class EqGINO(nn.Module):
 
     @property
     def join(self) -> Callable[[Sequence[EqGINOGeometry]], EqGINOGeometry]:
-        """``model.join(geometries)`` makes one batch of prepared shapes. Swapped ends lack it."""
+        """``model.join(geometries)`` makes one batch of prepared shapes.
+
+        Only a model with the standard encoder and decoder has it.
+        """
         if not (is_standard(self.encoder) and is_standard(self.decoder)):
             raise AttributeError("join")
         return join_geometries
@@ -359,43 +341,11 @@ class EqGINO(nn.Module):
         """The lifted field through the blocks, the decoder and the projection."""
         targets = geometry.sources if geometry.targets is None else geometry.targets
         project = partial(self.projection, **self._keywords("projection", c, geometry.target_batch))
+        blocks = [(block, self._keywords(str(i), c)) for i, block in enumerate(self.blocks)]
         if not is_standard(self.decoder):
-            v = self._through_blocks(v, c, None)
+            v = through_blocks(blocks, v)
             return project(call(self.decoder, targets, v, self._keywords("decoder", c)))
-        v = self._process(v, c, targets.nodes)
+        v = blocks_at_nodes(blocks, v, targets.nodes, self.decoder.lattice.shape)
         if isinstance(self.projection, MLP):
             return self.decoder.from_nodes(targets, v, then=self.projection)
         return project(self.decoder.from_nodes(targets, v))
-
-    def _process(self, v: Tensor, c: Tensor, nodes: Tensor) -> Tensor:
-        """The blocks' output at the nodes that the decoder reads."""
-        published = all(isinstance(block, PublishedFourierBlock) for block in self.blocks)
-        if is_vmapped(nodes):
-            return self._through_blocks(v, c, None).flatten(0, 3).index_select(0, nodes)
-        if not (published and is_eager_cpu(v)) or v[1:].numel() < _FIELD_VALUES:
-            return self._through_blocks(v, c, nodes)
-        fields = v.split(max(1, _FIELD_VALUES // v[0].numel()))
-        cells = fields[0][..., 0].numel()
-        parts = nodes.split((nodes // cells).bincount(minlength=len(fields)).tolist())
-        calls = [(field, c, at % cells) for field, at in zip(fields, parts, strict=True) if len(at)]
-        kept = _KEPT_VALUES // fields[0].numel() or 1
-        # The backward pass frees the last fields first, and so makes room for the others.
-        again = [recomputed(self._through_blocks, *x, uses=self.blocks) for x in calls[:-kept]]
-        return torch.cat(again + [self._through_blocks(*x) for x in calls[-kept:]])
-
-    def _through_blocks(self, v: Tensor, c: Tensor, nodes: Tensor | None) -> Tensor:
-        """The whole field after the blocks, or its rows at ``nodes``."""
-        shape = v.shape[:-1]
-        for i, block in enumerate(self.blocks):
-            last = i == len(self.blocks) - 1 and v.shape[:-1] == shape
-            if last and nodes is not None and type(block) is PublishedFourierBlock:
-                return block(v, at=nodes)
-            v = block(v, **self._keywords(str(i), c))
-        if nodes is None:
-            return v
-        if v.shape[1:-1] != self.decoder.lattice.shape:
-            raise ValueError(
-                f"The blocks returned shape {tuple(v.shape)}, but the decoder reads from "
-                f"{self.decoder.lattice}. They must end on the grid that they began on."
-            )
-        return v.flatten(0, 3).index_select(0, nodes)

@@ -124,7 +124,7 @@ def direction_irreps(directions: Irreps | str | int | None) -> Irreps | None:
 
 
 def feature_irreps(encoded: Irreps, constant: bool, heights: int, geometry_only: bool) -> Irreps:
-    """What is left of the encoder's inputs, after the constant before and the heights behind."""
+    """What is left of the encoder's inputs, after the constant before and the heights after."""
     copies = [irrep for count, irrep in encoded for _ in range(count)]
     end = len(copies) - heights
     features = copies[constant:end]
