@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import product
+from math import prod
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from ..graph import PointCloud
 from ..groups import finite_group, transform_grid
 from ._posed import Posed
 
+_EUCLIDEAN = ("E3", "SE3", "E2", "SE2")
+
 
 class FrameAveraged(Posed):
     r"""Make any model equivariant, by averaging it over a set of frames.
@@ -21,10 +24,10 @@ class FrameAveraged(Posed):
 
     For E(3) the frames are those of the shape's pose, about its centre c. Their axes are fixed up
     to their signs, so there are eight, of which four are right-handed. For a finite group they are
-    its elements, about the origin. It is called like :class:`Posed`, and costs a pass a frame.
+    its elements, about the origin. It is called like :class:`Posed`, and costs one pass per frame.
 
-    With a finite group the points may lie in a plane, ``(N, 2)``. The model may also be one on
-    grids, ``model(field, ...)``, if the group maps cells onto cells.
+    The points may lie in a plane, ``(N, 2)``, where E(2) has four frames. With a finite group that
+    maps cells onto cells, the model may also be one on grids, ``model(field, ...)``.
 
     Parameters
     ----------
@@ -33,7 +36,7 @@ class FrameAveraged(Posed):
     irreps_in, irreps_out : Irreps or str, optional
         By default the model's own.
     group : str, sequence of matrices or FiniteGroup
-        ``"E3"``; ``"SE3"``, with which the model may tell a shape from its mirror image; or any
+        ``"E3"`` or ``"E2"``; ``"SE3"`` or ``"SE2"``, under which the model may be chiral; or any
         :func:`~eqops.groups.finite_group`, such as ``"C6 about x"``.
     directions : Irreps or str, optional
         ``1o`` or ``1e`` for each of the directions of a call, if any is axial.
@@ -62,10 +65,8 @@ class FrameAveraged(Posed):
         super().__init__(model, irreps_in=irreps_in, irreps_out=irreps_out)
         if directions is not None:
             self.directions = Irreps(directions)
-        self._given_group, self._posed = group, isinstance(group, str) and group in ("E3", "SE3")
+        self._given_group, self._posed = group, isinstance(group, str) and group in _EUCLIDEAN
         if self._posed:
-            signs = product((1, -1), repeat=3)
-            self._flips = [(a, b, c) for a, b, c in signs if group == "E3" or a * b * c > 0]
             self.group, self._made_for = group, f"the frames of {group}"
             return
         self.group = finite_group(group)
@@ -87,9 +88,13 @@ class FrameAveraged(Posed):
         return torch.stack(outputs).mean(0)
 
     def _frames(self, cloud: PointCloud, directions: Tensor | None) -> tuple[Tensor, Tensor]:
-        if self._posed:
-            return super()._frames(cloud, directions)
         ndim = cloud.pos.shape[1]
+        if self._posed:
+            centres, axes = super()._frames(cloud, directions)
+            signs = [
+                s for s in product((1, -1), repeat=ndim) if "S" not in self.group or prod(s) > 0
+            ]
+            return centres, axes.new_tensor(signs)[:, None, :, None] * axes
         frames = self._elements(ndim).to(cloud.pos.device)[:, None]
         return frames.new_zeros(cloud.shapes, ndim), frames.expand(-1, cloud.shapes, -1, -1)
 

@@ -13,9 +13,13 @@ from .._compute.eager import may_round_products
 from .._interface import POINT_KEYWORDS, interface
 from ..bases import Pose, pose
 from ..graph import PointCloud, check_geometry
+from ..graph._radius import check_any_points
 from ..groups import irrep_matrix, wigner_d
 
-_PASSED_ON = ("conditions", "directions", "learning_rate", "weight_decay", "spacing")
+_PASSED_ON = [
+    *("conditions", "directions", "default_weights", "uses_normals", "geometry_dtype"),
+    *("learning_rate", "weight_decay", "spacing"),
+]
 
 
 class View(NamedTuple):
@@ -42,10 +46,10 @@ class Posed(nn.Module):
 
     .. math:: y = D(A)^\top\, \mathrm{model}\big(A\,(x - c),\; D(A)\, f\big)
 
-    The centre c and axes A are the shape's :func:`~eqops.bases.pose`. Moving the shape changes
-    the model's input only by flips of the axes, which the model already respects. One that has
-    only the cube's 24 rotations becomes equivariant under SE(3). Where the pose is tied, the result
-    depends on the order of the points.
+    The centre c and axes A are the shape's :func:`~eqops.bases.pose`. Rotating the shape
+    changes the model's input only by flips of the axes, under which it is already equivariant. One
+    that has only the cube's 24 rotations becomes equivariant under SE(3). Where the pose is tied,
+    the result depends on the order of the points. In a plane, D4 is lifted to E(2).
 
     Called like a point model: ``posed(pos, features, conditions=, directions=, weights=,
     normals=, batch=, query=, query_batch=)``. The model gets the arguments that were given, and any
@@ -81,7 +85,7 @@ class Posed(nn.Module):
         self.irreps_out = _declared(model, "irreps_out", irreps_out)
         self._copies_in = [copies for copies, _ in self.irreps_in]
         self._copies_out = [copies for copies, _ in self.irreps_out]
-        self._flips, self._posed, self._made_for = [(1, 1, 1)], True, "one pose"
+        self._posed, self._made_for = True, "one pose"
         self._inner = interface(model)
         self._takes = interface(model, reads_points=True).keywords
         if hasattr(model, "prepare") and not hasattr(model, "keywords"):
@@ -91,7 +95,7 @@ class Posed(nn.Module):
         usable = {*self._takes, "weights", "directions"}
         self.keywords = tuple(name for name in POINT_KEYWORDS if name in usable)
         self.group: Any = "SE3" if getattr(model, "group", None) in ("O", "SE3") else "E3"
-        for name in (*_PASSED_ON, "geometry_dtype", "uses_normals"):
+        for name in _PASSED_ON:
             if isinstance(getattr(model, name, None), int | float | str | Irreps | torch.dtype):
                 setattr(self, name, getattr(model, name))
         if "normals" not in self._takes:
@@ -110,8 +114,10 @@ class Posed(nn.Module):
     ) -> PosedGeometry:
         """Find the pose, and run the model's own ``prepare`` in it if there is one."""
         given = {"weights": weights, "batch": batch, "query": query, "query_batch": query_batch}
-        ndim = 2 if not self._posed and pos.shape[-1] == 2 else 3
-        cloud = check_geometry(nn.Module(), pos, **given, local=True, ndim=ndim)
+        ndim, declared = check_any_points(pos), nn.Module()  # the model makes the other checks
+        if self._posed and hasattr(self, "default_weights"):
+            declared.default_weights = self.default_weights
+        cloud = check_geometry(declared, pos, **given, local=True, ndim=ndim)
         if normals is not None:
             check_points(normals, "normals", ndim)
             check_rows(normals, len(pos), "normals")
@@ -154,13 +160,14 @@ class Posed(nn.Module):
         return outputs[0] if len(outputs) == 1 else torch.stack(outputs).mean(0)
 
     def _frames(self, cloud: PointCloud, directions: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Each shape's centre, and the axes ``(frames, shapes, 3, 3)`` to run the model along."""
+        """Each shape's centre, and the axes ``(frames, shapes, ndim, ndim)`` of each pass."""
         batch = cloud.batch if cloud.shapes > 1 else None
         found = pose(cloud.pos, weights=cloud.weights, directions=directions, batch=batch)
         tensors = any(self.irreps_in.ls) or any(l > 1 for l in self.irreps_out.ls)
-        if tensors or cloud.normals is not None or cloud.query is not None:
+        needs_axes = tensors or cloud.normals is not None or cloud.query is not None
+        if needs_axes and cloud.pos.shape[1] == 3:
             _check_axes_are_fixed(found, cloud.pos, cloud.batch)
-        return found.centre, found.axes.new_tensor(self._flips)[:, None, :, None] * found.axes
+        return found.centre, found.axes[None]
 
     def _view(
         self, cloud: PointCloud, centres: Tensor, axes: Tensor, given: dict[str, Any]

@@ -1,8 +1,11 @@
+from functools import partial
+
 import pytest
 import torch
 from e3nn.o3 import Irreps
 from torch import nn
 
+from eqops.bases import estimate_weights
 from eqops.data import read
 from eqops.graph import Lattice, SteerableGridToPoints, SteerablePointsToGrid
 from eqops.groups import (
@@ -19,7 +22,7 @@ from tests.nn.contract import assert_contract, assert_traces
 
 
 class ThroughALattice(nn.Module):
-    """Exact under the cube's 48 symmetries about the origin, and no more."""
+    """Equivariant under the cube's 48 symmetries about the origin, and no more."""
 
     irreps_in, irreps_out = Irreps("0e + 1o"), Irreps("0e + 1o + 1e + 2e")
 
@@ -66,13 +69,13 @@ def error(model, pos, matrix, *, axial=False, **keywords):
 
 
 @pytest.mark.parametrize("name", TIED)
-def test_wrappers_are_exact_on_symmetric_shapes(name):
+def test_wrappers_are_equivariant_on_symmetric_shapes(name):
     for model in (Posed(ThroughALattice()).double(), FrameAveraged(Oblivious()).double()):
         for matrix in (random_rotation(), -random_rotation()):
             assert error(model, TIED[name], matrix) < 1e-10
 
 
-def test_the_bare_models_are_not_exact_and_one_pass_needs_cube_symmetry():
+def test_the_bare_models_are_not_equivariant_and_one_pass_needs_cube_symmetry():
     for model in (ThroughALattice(), Oblivious(), Posed(Oblivious())):
         assert max(error(model.double(), box(1, 2, 3), g) for g in random_orthogonal(4)) > 1e-3
 
@@ -80,14 +83,14 @@ def test_the_bare_models_are_not_exact_and_one_pass_needs_cube_symmetry():
 @pytest.mark.parametrize(
     "name", ["ahmedml_1.stl", "drivaerml_run1_body.stl", "idler_riser.STL", "simjeb_0.ply"]
 )
-def test_one_pass_is_exact_on_real_shapes(real_data, name):
+def test_one_pass_is_equivariant_on_real_shapes(real_data, name):
     sample = read(real_data / "shapes" / name)
     model = Posed(ThroughALattice(extent=0.7 * sample.pos.std(0).norm().item() * 4)).double()
     with torch.no_grad():
         assert error(model, sample.pos, -random_rotation(), weights=sample.weights) < 1e-10
 
 
-def test_eqgino_becomes_exact_under_rotations_also_when_prepared():
+def test_eqgino_becomes_equivariant_under_rotations_also_when_prepared():
     model = Posed(EqGINO.build("0e", "0e + 1o", size=6, width=4, radius=0.53, depth=1)).double()
     flow = torch.randn(1, 1, 3).double()
     assert error(model.model, TIED["cylinder"], random_rotation(), directions=flow) > 1e-4
@@ -111,6 +114,32 @@ def test_se3_averaging_may_tell_mirror_images_apart():
     assert (
         error(model, pos, random_rotation()) < 1e-10 < 1e-3 < error(model, pos, -random_rotation())
     )
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "model", "rotations", "reflections"),
+    [
+        (Posed, torch.sin, True, True),
+        (Posed, torch.exp, False, False),
+        (FrameAveraged, torch.exp, True, True),
+        (partial(FrameAveraged, group="SE2"), lambda x: x.sin() + x.flip(1), True, False),
+    ],
+)
+def test_wrappers_serve_points_in_a_plane(wrapper, model, rotations, reflections):
+    wrapped, pos = wrapper(model, irreps_in="", irreps_out="1o"), torch.randn(20, 2).double()
+    rotation = torch.tensor([[-0.6, -0.8], [0.8, -0.6]], dtype=torch.float64)
+    for matrices, passes in [([rotation, -rotation], rotations), ([rotation.flip(0)], reflections)]:
+        same = [torch.allclose(wrapped(pos @ g.T + 1), wrapped(pos) @ g.T) for g in matrices]
+        assert all(same) == passes
+
+
+@pytest.mark.parametrize("rule", ["equal", "estimated"])
+def test_the_pose_has_the_models_default_weights(rule):
+    pos = torch.randn(40, 3).double()
+    model = Posed(EqGINO.build("", "0e", size=4, width=4, radius=0.8, default_weights=rule))
+    given = {"equal": torch.ones(40), "estimated": estimate_weights(pos)}
+    for name, weights in given.items():
+        assert torch.allclose(model(pos), model(pos, weights=weights), atol=1e-5) == (name == rule)
 
 
 @pytest.mark.parametrize("wrapper", [Posed, FrameAveraged])
