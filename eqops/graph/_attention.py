@@ -1,6 +1,5 @@
 """Equivariant attention between all points of a shape, at a cost linear in their number."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -8,11 +7,13 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_finite
+from .._compute.eager import is_plain_eager
 from ..groups import as_irreps, ndim_of
 from ..nn import Linear
+from ..nn._columns import Columns, from_columns, to_columns
 from ..nn._norm import squared_lengths
+from ._calls import prepared
 from ._cloud import PointCloud, check_geometry, check_inputs
-from ._prepared import prepared
 from ._runs import Pieces, Runs, runs_of
 from ._shape_layers import shapes_of
 
@@ -122,6 +123,7 @@ class PointAttention(nn.Module):
         self.mix = Linear(_repeated(values, heads), self.irreps_out, ndim=ndim)
         self._coordinates, self._own = coordinates.dim, self.irreps_query == self.irreps_in
         self._query_width, self._key_width = self.irreps_query.dim, keys.dim
+        self._values = {str(irrep): (copies, irrep.dim) for copies, irrep in values}
         self.register_buffer("orders", _orders(keys.dim + 1), persistent=False)
 
     def prepare(
@@ -162,34 +164,48 @@ class PointAttention(nn.Module):
             )
         like = sources.coordinates.to(next(self.mix.parameters()).dtype)
         x = check_inputs(self, features, None, like, 1)[0]
-        pieces, xs = self._cut(x, sources)
+        pieces, xs = self._cut(x, sources, self.to_keys)
         sums = pieces.add(list(map(self._sums, xs, pieces.cut_weights(shares.to(x.dtype)))))
         if queries is None and query_features is not None:
             raise ValueError("query_features was passed without query. Pass both, or neither.")
         if queries is not None or not self._own:
             side = queries or sources
             given = self._query_features(query_features, x, side.coordinates.shape[0])
-            pieces, xs = self._cut(given, side)
+            pieces, xs = self._cut(given, side, self.to_queries)
         return pieces.join(list(map(self._read, xs, pieces.at_runs(sums * self._metric(x)))))
 
-    def _cut(self, features: Tensor, side: _Side) -> tuple[Pieces, Sequence[Tensor]]:
+    def _cut(self, features: Tensor, side: _Side, reader: Linear) -> tuple[Pieces, list[Columns]]:
+        """The inputs of each piece, with the points last, where every product vectorises."""
         rows = max(1, _PIECE_VALUES // (self.heads * self.orders.shape[1]))
         pieces = Pieces(side.runs, features, rows)
-        return pieces, pieces.cut(torch.cat([features, side.coordinates.to(features.dtype)], 1))
+        xs = pieces.cut(torch.cat([features, side.coordinates.to(features.dtype)], 1))
+        return pieces, [to_columns(x.flatten(0, 1), reader._blocks_in) for x in xs]
 
-    def _sums(self, x: Tensor, shares: Tensor) -> Tensor:
-        """Each run's sum of its values, and then 1, times each product of two parts of a key."""
-        values = nn.functional.pad(self._by_head(self.to_values(x)), (0, 0, 0, 1), value=1.0)
-        return (values * shares.mT[:, None]) @ _products(self._by_head(self.to_keys(x))).mT
+    def _sums(self, x: Columns, shares: Tensor) -> Tensor:
+        """Each run's sum of 1 and its values, times each product of two parts of a key."""
+        runs = shares.shape[0]
+        values = self._by_head(self.to_values, x, runs) * shares.mT[:, None]
+        return values @ _products(self._by_head(self.to_keys, x, runs)).mT
 
-    def _read(self, x: Tensor, sums: Tensor) -> Tensor:
-        read = sums @ _products(self._by_head(self.to_queries(x)))
-        values, total = read.split([read.shape[2] - 1, 1], 2)
-        return self.mix((values / total).flatten(1, 2).mT)
+    def _read(self, x: Columns, sums: Tensor) -> Tensor:
+        runs = sums.shape[0]
+        read = (sums @ _products(self._by_head(self.to_queries, x, runs))).permute(1, 2, 0, 3)
+        total, *parts = read.split([1, *(n * dim for n, dim in self._values.values())], 1)
+        scale = total.reciprocal()
+        values = {
+            name: (part * scale).reshape(self.heads * copies, dim, -1)
+            for (name, (copies, dim)), part in zip(self._values.items(), parts, strict=True)
+        }
+        y = from_columns(self.mix._on_columns(values), self.mix._blocks_out)
+        return y.contiguous().unflatten(0, (runs, -1))
 
-    def _by_head(self, x: Tensor) -> Tensor:
-        """``(runs, heads, width, length)``: with the points last, the products vectorise."""
-        return x.mT.unflatten(1, (self.heads, -1))
+    def _by_head(self, layer: Linear, x: Columns, runs: int) -> Tensor:
+        """The constant 1 and then the layer's output, as ``(runs, heads, width, length)``."""
+        parts = [
+            y.view(self.heads, -1, runs, y.shape[2] // runs).permute(2, 0, 1, 3)
+            for y in layer._on_columns(x).values()
+        ]
+        return torch.cat([torch.ones_like(parts[0][:, :, :1]), *parts], 2)
 
     def _metric(self, like: Tensor) -> Tensor:
         """The factors that make 2s the dot product of the query's and the key's products."""
@@ -234,14 +250,40 @@ def _coordinates(cloud: PointCloud) -> tuple[Tensor, Tensor | None]:
     return points, both((cloud.query - cloud.at_queries(cloud.centres)) * cloud.at_queries(scales))
 
 
-def _products(keys: Tensor) -> Tensor:
-    """Each product of two of 1 and the keys' components, which lie on the second axis from last."""
-    x = nn.functional.pad(keys, (0, 0, 1, 0), value=1.0)
-    return torch.cat([x * x.roll(shift, -2) for shift in range(x.shape[-2] // 2 + 1)], -2)
+def _products(x: Tensor) -> Tensor:
+    """Each product of two of the components, which lie on the second axis from last."""
+    if is_plain_eager(x):
+        return _Products.apply(x)
+    return torch.cat([x * x.roll(-shift, -2) for shift in range(x.shape[-2] // 2 + 1)], -2)
+
+
+class _Products(torch.autograd.Function):
+    """The same products, in a third as many passes over memory."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x)
+        rolled = _wrapped(x).unfold(2, x.shape[2], 1).mT
+        return torch.mul(rolled, x[:, :, None], out=x.new_empty(rolled.shape)).flatten(2, 3)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        (x,) = ctx.saved_tensors
+        wrapped, size = _wrapped(x), x.shape[2]
+        total = grad.new_zeros(wrapped.shape)
+        for shift, part in enumerate(grad.split(size, 2)):
+            total.narrow(2, 0, size).addcmul_(part, wrapped.narrow(2, shift, size))
+            total.narrow(2, shift, size).addcmul_(part, x)
+        total.narrow(2, 0, size // 2).add_(total.narrow(2, size, size // 2))
+        return total.narrow(2, 0, size)
+
+
+def _wrapped(x: Tensor) -> Tensor:
+    return torch.cat([x, x[:, :, : x.shape[2] // 2]], 2)
 
 
 def _orders(size: int) -> Tensor:
     """For each of those products, how often it counts in ``(1 + t)**2 + 1``, and its degree."""
-    listed = [(i, (i - shift) % size, shift) for shift in range(size // 2 + 1) for i in range(size)]
+    listed = [(i, (i + shift) % size, shift) for shift in range(size // 2 + 1) for i in range(size)]
     counts = [2 if (i, j) == (0, 0) or 0 < 2 * shift < size else 1 for i, j, shift in listed]
     return torch.tensor([counts, [(i > 0) + (j > 0) for i, j, _ in listed]])

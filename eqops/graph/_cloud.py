@@ -1,5 +1,6 @@
 """The inputs of a point model or operator, checked and brought into one form."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -221,9 +222,9 @@ def check_inputs(
     if not isinstance(expected, int):
         expected = 0 if conditions is None else torch.as_tensor(conditions).numel() // shapes
     features, rows = features.to(like.dtype), condition_rows(conditions, shapes, expected, like)
-    if not torch.compiler.is_compiling() and (features.numel() or rows.numel()):
-        total = values_of(features).sum() + values_of(rows).sum()  # one wait for a GPU, not two
-        if not total.isfinite():
+    if not torch.compiler.is_compiling():
+        total = sum(values_of(x).sum() for x in (features, rows) if x.numel())
+        if not math.isfinite(total):  # one wait for a GPU, not two
             check_finite(features, "features")
             check_finite(rows, "conditions")
     return features, rows

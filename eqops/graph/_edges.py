@@ -6,11 +6,10 @@ from torch import Tensor
 from .._checks import check_finite, values_of
 from .._compute.sparse import Pairs
 from ..nn._norm import squared_lengths
-from ._backend import Backend
 from ._cloud import PointCloud
 from ._neighbourhoods import Neighbourhoods, Piece, root
 from ._quadrature import Quadrature
-from ._radius import search
+from ._radius import Backend, search
 
 _SKIN = 1.5  # in radii: how far a neighbour list with a margin may reach
 

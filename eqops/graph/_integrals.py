@@ -10,17 +10,14 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from .._checks import (
-    check_finite,
-    check_rows,
-    check_width,
-)
+from .._checks import check_finite, check_rows, check_width
 from .._compute.dense import add_product, join
 from .._compute.eager import is_vmapped, may_be_transformed, may_round_products
 from .._compute.recompute import recomputed
 from .._compute.sparse import sparse_product
+from ..nn._copies import copy_of_column
+from ._calls import check_field, either_order
 from ._distance_kernel import DistanceKernel
-from ._fields import check_field, either_order
 from ._kernel_table import KernelTable, TableSize, fit_table, fixed_table
 from ._lattice import Lattice
 from ._lattice_graph import LatticeGraph, lattice_graph
@@ -70,8 +67,7 @@ class _KernelIntegral(nn.Module):
         self._nodes_within = lattice.nodes_within(radius)
         self._width = self.irreps_in.dim
         self._channels = self.irreps_in.num_irreps
-        dims = torch.tensor([2 * l + 1 for l in self.irreps_in.ls], dtype=torch.long)
-        self.register_buffer("_channel_of", torch.repeat_interleave(dims), persistent=False)
+        self.register_buffer("_channel_of", copy_of_column(self.irreps_in), persistent=False)
         self._traced_size: TableSize | None = None
 
     def prepare(
@@ -270,10 +266,8 @@ class PointsToGrid(_KernelIntegral):
             graph.pieces, graph.split(features), graph.split(weights), strict=True
         ):
             pairs, values = piece.pairs, mu[:, None] * f.to(mu.dtype)
-            (share, taper), distances = (
-                self._taper(piece.distances),
-                self._argument(piece.distances),
-            )
+            share, taper = self._taper(piece.distances)
+            distances = self._argument(piece.distances)
             mass = mass + sparse_product(pairs, share, mu, transpose=True)
             if table is None:
                 ends = pairs.columns, pairs.rows

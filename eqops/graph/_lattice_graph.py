@@ -7,16 +7,17 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .._checks import check_points, check_weights, shape_index, values_of
+from .._compute.eager import is_vmapped
 from .._compute.sparse import Pairs, equal_rows, index_pairs
 from ..nn._norm import squared_lengths
 from ._lattice import Lattice
-from ._neighbourhoods import Neighbourhoods, Piece, root
+from ._neighbourhoods import TIE, Neighbourhoods, Piece, root
 
 PAIRS_PER_PIECE = 2**18
 MOST_PAIRS = 2**29  # kept at once, which takes 11 GB; a lazy graph may have 64 times as many
-_TIE = 1 + 1e-11  # a node at exactly the radius is a neighbour, however its distance rounds
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -66,7 +67,7 @@ class LatticeGraph(Neighbourhoods):
 
     def fill(self, near: Tensor, far: Tensor) -> Tensor:
         """Give ``nodes`` the rows of ``near``, and all other nodes their shape's row of ``far``."""
-        if _is_mapped(self.nodes):
+        if is_vmapped(self.nodes):
             raise ValueError(
                 "vmap can map over points that read from a lattice, but not over those that write "
                 "to one. Concatenate the clouds and pass batch=."
@@ -102,7 +103,7 @@ def lattice_graph(
 ) -> LatticeGraph:
     """Pair each point with every node within ``radius``, with no cap and no wrap-around.
 
-    The radius is tested in float64, so a cube symmetry maps the pairs of a float32 cloud exactly
+    The radius is tested in float64, so a cube symmetry maps the pairs of a float32 cloud
     onto those of its image. Distances are differentiable in ``pos``. A point with no node within
     reach is an error. Under ``vmap`` over ``pos``, each point has its own copies of a whole box of
     nodes, and those beyond the radius must be given no weight.
@@ -146,8 +147,8 @@ def lattice_graph(
 
     shapes = shapes or named
     pieces: tuple[Piece, ...] | _Search
-    if _is_mapped(pos):
-        nodes, piece = _boxes(pos, batch, lattice, radius, dtype)
+    if is_vmapped(pos):
+        nodes, piece = _whole_boxes(pos, batch, lattice, radius, dtype)
         pieces, slots = (piece,), batch.new_zeros(()).expand(shapes, lattice.count)
     else:
         step = 2 ** int(math.log2(max(1, pairs_per_piece / each)))
@@ -184,64 +185,61 @@ class _Search:
         return map(self._piece, self.pos.split(self.step), self.batch.split(self.step))
 
     def _piece(self, pos: Tensor, batch: Tensor) -> Piece:
-        # A ball meets each line of nodes along Z in one unbroken run: find the runs' ends.
-        lattice, device = self.lattice, pos.device
-        place, corner, reach, widths = _windows(pos, lattice, self.radius)
-        i, j = torch.cartesian_prod(*(torch.arange(n, device=device) for n in widths[:2])).T
-        x, y, z = (place - corner).T.contiguous()[..., None]
-        off_line = (x - i.double()).square() + (y - j.double()).square()  # (points, lines)
-        with torch.no_grad():
-            room = reach**2 - off_line
-            half = room.abs().sqrt_().copysign_(room)  # negative where the line misses the ball
-            first = (z - half).ceil_().clamp_(0, widths[2])
-            lengths = half.add_(z).floor_().clamp_(-1, widths[2] - 1).sub_(first).add_(1)
-            lengths = lengths.clamp_(min=0).int()
-        _check_covered(pos, lengths.sum(1, dtype=torch.int32) > 0, lattice, self.radius)
-
-        origin = (batch * lattice.count + lattice.number(*corner.long().T)).int()
-        first_node = origin[:, None] + lattice.number(i, j, 0).int() + first.int()
-        lengths = lengths.flatten()
-        ends = lengths.cumsum(0, dtype=torch.int32)
-        # Each pair's run is the number of runs that end before it; repeat_interleave is slower.
-        run = ends.bincount()[:-1].cumsum(0, dtype=torch.int32)
-
-        def per_pair(per_run: Tensor) -> Tensor:
-            return per_run.flatten().index_select(0, run)
-
-        starts = ends - lengths
-        along = torch.arange(len(run), dtype=torch.int32, device=device) - per_pair(starts)
-        columns = self.slots.flatten().index_select(0, per_pair(first_node) + along)
-        height = per_pair((first - z).to(self.dtype)) + along
-        squares = torch.addcmul(per_pair(off_line.to(self.dtype)), height, height)
-        row_starts = torch.cat([starts[:: len(i)], ends[-1:]])
-        pairs = index_pairs(run // len(i), columns, row_starts, self.columns)
-        return Piece(pairs, root(squares, 1.0) * lattice.spacing)
+        nodes, squares, inside = _boxes(pos, batch, self.lattice, self.radius)
+        kept = inside.flatten().nonzero()[:, 0].int()
+        rows = kept // inside.shape[1]
+        counts = rows.bincount(minlength=len(pos))
+        _check_covered(pos, counts > 0, self.lattice, self.radius)
+        columns = self.slots.flatten().index_select(0, nodes.flatten().index_select(0, kept))
+        starts = pad(counts.cumsum(0, dtype=torch.int32), (1, 0))
+        distances = root(squares.flatten().index_select(0, kept).to(self.dtype), 1.0)
+        pairs = index_pairs(rows, columns, starts, self.columns)
+        return Piece(pairs, distances * self.lattice.spacing)
 
 
-def _boxes(
+def _whole_boxes(
     pos: Tensor, batch: Tensor, lattice: Lattice, radius: float, dtype: torch.dtype
 ) -> tuple[Tensor, Piece]:
     """Nodes and pairs whose number and order do not depend on the points, as ``vmap`` needs."""
-    place, corner, reach, widths = _windows(pos, lattice, radius)
-    box = torch.cartesian_prod(*(torch.arange(n, device=pos.device) for n in widths))
-    index = corner.long()[:, None] + box
-    squares = squared_lengths(place[:, None] - index)
-    _check_covered(pos, (squares <= reach**2).any(1), lattice, radius)
-    nodes = batch[:, None] * lattice.count + lattice.number(*index.unbind(-1))
+    nodes, squares, inside = _boxes(pos, batch, lattice, radius)
+    _check_covered(pos, inside.any(1), lattice, radius)
     columns = torch.arange(nodes.numel(), dtype=torch.int32, device=pos.device).view(nodes.shape)
     distances = root(squares.flatten().to(dtype), 1.0) * lattice.spacing
-    return nodes.flatten(), Piece(equal_rows(columns, nodes.numel()), distances)
+    return nodes.flatten().long(), Piece(equal_rows(columns, nodes.numel()), distances)
 
 
-def _is_mapped(x: Tensor) -> bool:
-    return not torch.compiler.is_compiling() and values_of(x).ndim > x.ndim
+def _boxes(
+    pos: Tensor, batch: Tensor, lattice: Lattice, radius: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each point's box of nodes, their squared distances in cells, and which are within reach."""
+    corners, within, widths = _corners(pos, batch, lattice, radius)
+    i, j, k = steps = [torch.arange(n, dtype=torch.int32, device=pos.device) for n in widths]
+    x, y, z = ((at[:, None] - step).square() for at, step in zip(within, steps, strict=True))
+    squares = (x[:, :, None] + (y[:, :, None] + z[:, None]).flatten(1)[:, None]).flatten(1)
+    nodes = corners.int()[:, None] + lattice.number(i[:, None, None], j[:, None], k).flatten()
+    return nodes, squares, squares <= (TIE * radius / lattice.spacing) ** 2
+
+
+def _corners(
+    pos: Tensor, batch: Tensor, lattice: Lattice, radius: float
+) -> tuple[Tensor, list[Tensor], list[int]]:
+    """The first node of a box around each point's ball, the offsets from it, and its sides."""
+    reach = TIE * radius / lattice.spacing
+    widths = [min(int(2 * reach) + 1, n) for n in lattice.shape]
+    corners, within = batch, []
+    for x, n, width in zip(pos.double().unbind(1), lattice.shape, widths, strict=True):
+        x = x / lattice.spacing + (n - 1) / 2
+        first = (x.detach() - reach).ceil().clamp(0, n - width)
+        corners = corners * n + first.long()
+        within.append(x - first)
+    return corners, within, widths
 
 
 def _check_covered(pos: Tensor, covered: Tensor, lattice: Lattice, radius: float) -> None:
     if values_of(covered).all():
         return
     point = "one of the points"
-    if not _is_mapped(pos):
+    if not is_vmapped(pos):
         point = f"the point ({', '.join(f'{x:.4g}' for x in pos[covered.int().argmin()].tolist())})"
     box = " x ".join(f"{2 * half:.4g}" for half in lattice.half_widths)
     raise ValueError(
@@ -251,24 +249,13 @@ def _check_covered(pos: Tensor, covered: Tensor, lattice: Lattice, radius: float
     )
 
 
-def _windows(
-    pos: Tensor, lattice: Lattice, radius: float
-) -> tuple[Tensor, Tensor, float, list[int]]:
-    """In cells: the points, the corners of boxes of nodes that hold their balls, and the sizes."""
-    place = lattice.coordinates(pos.double())
-    reach = _TIE * radius / lattice.spacing
-    widths = [min(int(2 * reach) + 1, n) for n in lattice.shape]
-    last = place.new_tensor(lattice.shape) - place.new_tensor(widths)
-    return place, (place.detach() - reach).ceil().clamp(min=0).minimum(last), reach, widths
-
-
 def _nodes_near(
     pos: Sequence[Tensor], batch: Sequence[Tensor], shapes: int, lattice: Lattice, radius: float
 ) -> tuple[Tensor, Tensor]:
     near = pos[0].new_zeros(shapes * lattice.count, dtype=torch.bool)
     for points, shape in zip(pos, batch, strict=True):
-        _, corner, _, widths = _windows(points, lattice, radius)
-        near.scatter_(0, shape * lattice.count + lattice.number(*corner.long().T), True)
+        corners, _, widths = _corners(points, shape, lattice, radius)
+        near.scatter_(0, corners, True)
     near = near.view(shapes, *lattice.shape)
     for axis, width in enumerate(widths, 1):
         for _ in range(width - 1):

@@ -12,6 +12,8 @@ from ..bases import smooth_cutoff
 from ..nn._norm import squared_lengths
 from ._quadrature import Quadrature, fading_mean
 
+TIE = 1 + 1e-11  # a source at exactly the radius is a neighbour, however its distance rounds
+
 # A block's shortest row against its longest, and the pairs below which another block costs more
 # than padding. On a GPU each block costs launches.
 _CPU_BLOCKS, _GPU_BLOCKS = (0.8, 2**13), (0.5, 2**20)

@@ -15,11 +15,15 @@ _MARGIN = 1e-6  # in cells: more than the rounding of any fractional coordinate
 
 
 class Images(NamedTuple):
-    """Points moved by ``shifts`` whole cell vectors to ``pos``; ``rows`` says which points."""
+    """Points moved by ``shifts`` whole cell vectors to ``pos``; ``rows`` says which points.
+
+    ``inside`` numbers each point's one image inside its cell.
+    """
 
     pos: np.ndarray
     shifts: np.ndarray
     rows: np.ndarray
+    inside: np.ndarray
 
 
 def cell_rows(
@@ -73,7 +77,8 @@ class Cells:
     def wrap(self, pos: np.ndarray, batch: np.ndarray) -> Images:
         """Each point's one image inside its cell."""
         steps = -np.floor(_each(pos, self.duals.swapaxes(1, 2), batch))
-        return self._moved(pos, batch, steps, np.arange(len(pos)))
+        rows = np.arange(len(pos))
+        return Images(*self._moved(pos, batch, steps), rows, rows)
 
     def images(self, pos: np.ndarray, batch: np.ndarray, radius: float) -> Images:
         """All images within ``radius`` of the cell's faces, or inside it, point by point."""
@@ -89,18 +94,21 @@ class Cells:
             )
         counts, sides = counts.astype(np.int64), sides.astype(np.int64)
         rows = np.repeat(np.arange(len(pos)), counts)
-        number = np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts)
-        steps = first.take(rows, 0)
+        starts, steps = counts.cumsum() - counts, first.take(rows, 0)
+        number = np.arange(len(rows)) - starts[rows]
         for axis in reversed(range(pos.shape[1])):
             number, step = np.divmod(number, sides[:, axis].take(rows))
             steps[:, axis] += step
-        return self._moved(pos.take(rows, 0), batch[rows], steps, rows)
+        inside = 0
+        for side, step in zip(sides.T, (-np.floor(place) - first).T, strict=True):
+            inside = inside * side + step.astype(np.int64)
+        return Images(*self._moved(pos.take(rows, 0), batch[rows], steps), rows, starts + inside)
 
     def _moved(
-        self, pos: np.ndarray, batch: np.ndarray, steps: np.ndarray, rows: np.ndarray
-    ) -> Images:
+        self, pos: np.ndarray, batch: np.ndarray, steps: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         shifts = _each(steps, self.change, batch).astype(np.int64)
-        return Images(pos + _each(steps, self.vectors, batch), shifts, rows)
+        return pos + _each(steps, self.vectors, batch), shifts
 
     def _gram(self, vectors: np.ndarray) -> np.ndarray:
         """The dot products of the vectors, with a one on the diagonal for each that is zero."""

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from .._checks import check_rows, shape_index
 from .._extras import require
-from ._backend import Backend, uses_pyg
-from ._radius import check_any_points
+from ._radius import Backend, check_any_points, uses_pyg
 
 _REDUCTIONS = {"sum": "sum", "mean": "mean", "max": "amax", "min": "amin"}
 

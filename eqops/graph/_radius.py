@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -12,11 +13,12 @@ from torch import Tensor
 from .._checks import check_points, check_query_batch, query_index, shape_index
 from .._compute.eager import may_be_transformed
 from .._extras import require
-from ._backend import Backend, uses_pyg
+from ._neighbourhoods import TIE
 from ._periodic import Cells, cell_rows
 
+Backend = Literal["default", "pyg"]
+
 MAX_PAIRS = 2**29  # the search peaks at 32 bytes for each
-_TIE = 1 + 1e-11  # a point at exactly the radius is a neighbour, however its distance rounds
 
 
 def radius_pairs(
@@ -148,6 +150,13 @@ def _checked_search(
     return found
 
 
+def uses_pyg(backend: Backend) -> bool:
+    """Whether ``backend`` names torch-cluster and torch-scatter, which are never chosen unasked."""
+    if backend not in ("default", "pyg"):
+        raise ValueError(f"backend={backend!r} is unknown. Pass 'default' or 'pyg'.")
+    return backend == "pyg"
+
+
 def check_any_points(pos: Tensor) -> int:
     """Require points in space or in a plane, and return their dimension."""
     ndim = 2 if isinstance(pos, Tensor) and pos.shape[1:] == (2,) else 3
@@ -162,31 +171,31 @@ class _Search(torch.autograd.Function):
     def forward(*inputs: Any) -> tuple:
         pos, batch, query, query_batch, cell, radius, backend = inputs
         sources, shapes = _host(pos.double()), _host(batch)
-        targets, owners = sources, shapes
+        targets, owners, own = sources, shapes, np.arange(len(sources)) if query is None else None
         if query is not None:
             targets, owners = _host(query.double()), _host(query_batch)
         if cell is not None:
             cells = Cells(_host(cell))
             inside, images = cells.wrap(targets, owners), cells.images(sources, shapes, radius)
             targets, sources, shapes = inside.pos, images.pos, shapes[images.rows]
+            own = images.inside if query is None else None
         if shapes.any():  # set the shapes far apart along another axis
-            gap, alone = 2 * (radius + abs(sources).max()), targets is sources
+            gap = 2 * (radius + abs(sources).max())
             sources = np.column_stack([sources, gap * shapes])
-            targets = sources if alone else np.column_stack([targets, gap * owners])
+            targets = np.column_stack([targets, gap * owners])
         _check_size(sources, targets, radius)
         if uses_pyg(backend):
             one, other = (torch.as_tensor(x, device=pos.device) for x in (sources, targets))
-            keys = _torch_cluster(one, other, _TIE * radius)
+            keys = _torch_cluster(one, other, TIE * radius)
         else:
-            keys = torch.from_numpy(_scipy(sources, targets, _TIE * radius)).to(pos.device)
+            keys = torch.from_numpy(_scipy(sources, targets, own, TIE * radius)).to(pos.device)
         queries, points = keys >> 32, keys.bitwise_and_(2**32 - 1)
         if cell is None:
             return queries, points, points.new_empty(len(points), 0), None
-        there, here, rows = (
-            torch.as_tensor(x, device=pos.device)
-            for x in (images.shifts, inside.shifts, images.rows)
-        )
-        shifts = there.index_select(0, points).sub_(here.index_select(0, queries))
+        shifts, rows = (torch.as_tensor(x, device=pos.device) for x in (images.shifts, images.rows))
+        shifts = shifts.index_select(0, points)
+        if inside.shifts.any():
+            shifts -= torch.as_tensor(inside.shifts, device=pos.device).index_select(0, queries)
         return queries, rows.index_select(0, points), shifts, None
 
     @staticmethod
@@ -221,12 +230,8 @@ class _Search(torch.autograd.Function):
         numbers = (starts[:, queries] + along).clamp(max=len(found.queries) - 1)
         real = along < counts[:, queries]
         real = real if found.real is None else real & found.real[numbers]
-        return (queries, found.points[numbers] % count, found.shifts[numbers], real), (
-            None,
-            0,
-            0,
-            0,
-        )
+        padded = queries, found.points[numbers] % count, found.shifts[numbers], real
+        return padded, (None, 0, 0, 0)
 
 
 def _host(x: Tensor) -> np.ndarray:
@@ -249,27 +254,36 @@ def _check_size(sources: np.ndarray, targets: np.ndarray, radius: float) -> None
         )
 
 
-def _scipy(sources: np.ndarray, targets: np.ndarray, radius: float) -> np.ndarray:
-    """The sorted keys ``query << 32 | point``."""
+def _scipy(
+    sources: np.ndarray, targets: np.ndarray, own: np.ndarray | None, radius: float
+) -> np.ndarray:
+    """The sorted keys ``query << 32 | point``. The targets may be the sources numbered ``own``."""
     from scipy.spatial import cKDTree
 
-    def tree(points: np.ndarray) -> cKDTree:
-        return cKDTree(points, balanced_tree=False)
+    tree = partial(cKDTree, balanced_tree=False)
+
+    def across(one: cKDTree, other: cKDTree) -> tuple[np.ndarray, np.ndarray]:
+        found = one.sparse_distance_matrix(other, radius, output_type="ndarray")
+        return found["i"], found["j"]
 
     def slab(rows: np.ndarray) -> np.ndarray:
-        found = tree(targets[rows]).sparse_distance_matrix(whole, radius, output_type="ndarray")
-        return rows[found["i"]] << 32 | found["j"]
+        i, j = across(tree(targets[rows]), whole)
+        return rows[i] << 32 | j
 
-    whole = tree(sources)
-    if targets is sources:  # half the pairs are enough
-        i, j = whole.query_pairs(radius, output_type="ndarray").T
-        keys = np.concatenate([i << 32 | j, j << 32 | i, np.arange(len(sources)) * (2**32 + 1)])
-    else:  # SciPy searches on one core, so give each thread a slab of the queries
-        threads = min(torch.get_num_threads(), 1 + len(targets) // 2000)
+    if own is None:  # SciPy searches on one core, so give each thread a slab of the queries
+        whole, threads = tree(sources), min(torch.get_num_threads(), 1 + len(targets) // 2000)
         first, *rest = np.array_split(targets[:, 0].argsort(), threads)
         with ThreadPoolExecutor(threads) as pool:
             others = pool.map(slab, rest)
             keys = np.concatenate([slab(first), *others])
+    else:  # among the targets, half the pairs are enough
+        whole, outer = tree(targets), np.delete(np.arange(len(sources)), own)
+        i, j = whole.query_pairs(radius, output_type="ndarray").T
+        parts = [i << 32 | own[j], j << 32 | own[i], np.arange(len(own)) << 32 | own]
+        if len(outer):
+            i, j = across(whole, tree(sources[outer]))
+            parts.append(i << 32 | outer[j])
+        keys = np.concatenate(parts)
     keys.sort()
     return keys
 

@@ -41,6 +41,11 @@ class Runs(NamedTuple):
         weights = weights.index_select(0, self.pairs.columns)
         return _added(sparse_product(self.pairs, weights, x), self.owners, self.counts.shape[0])
 
+    def at_points(self, per_shape: Tensor) -> Tensor:
+        """Give each point its shape's row of ``(shapes, C)``."""
+        per_run = per_shape.index_select(0, self.owners)
+        return sparse_product(self.pairs, None, per_run, transpose=True).to(per_shape.dtype)
+
 
 class Pieces:
     """The points as tensors ``(runs, length, C)``, each of whose runs lies in one shape.

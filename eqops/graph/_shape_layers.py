@@ -1,6 +1,6 @@
 """Layers that integrate features over each whole shape: pooling and normalisation."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -8,11 +8,11 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import values_of
-from .._compute.eager import is_plain_eager, may_round_products
+from .._compute.eager import is_eager_cpu, is_plain_eager, may_round_products
 from ..groups import as_irreps
 from ..nn._copies import copy_of_column, irrep_columns, spread
+from ._calls import prepared
 from ._cloud import check_geometry, check_inputs
-from ._prepared import prepared
 from ._radius import check_any_points
 from ._runs import Pieces, Runs, runs_of
 
@@ -188,21 +188,27 @@ class ShapeNorm(_ShapeLayer):
     ) -> Tensor:
         (runs, *_), x, shares = self._inputs(pos, features, weights=weights, batch=batch)
         x, shares, width = x.to(self.gain.dtype), shares.to(self.gain.dtype), x.shape[1]
-        pieces = Pieces(runs, x, max(1, _PIECE_VALUES // width))
-        xs, weighing = pieces.cut(x), pieces.cut_weights(shares)
+        rows = max(1, _PIECE_VALUES // width)
+        pieces = Pieces(runs, x, rows) if is_eager_cpu(x) and len(x) > 8 * rows else None
+        xs = [x] if pieces is None else pieces.cut(x)
 
         def mean(values: Iterable[Tensor]) -> Tensor:
-            weighed = zip(values, weighing, strict=True)
+            if pieces is None:
+                return runs.sum(*values, shares).to(x.dtype)
+            weighed = zip(values, pieces.cut_weights(shares), strict=True)
             if is_plain_eager(x) and not may_round_products(x):
                 return pieces.add([(w.mT @ v).squeeze(1) for v, w in weighed])
             return pieces.add([(v * w).sum(1) for v, w in weighed])
 
+        def each(rows: Tensor) -> Sequence[Tensor]:
+            return [runs.at_points(rows)] if pieces is None else pieces.at_runs(rows[:, None])
+
         if self.bias is not None:
             means = spread(mean(xs).index_select(1, self.scalars), self.scalars, width)
-            xs = list(map(torch.sub, xs, pieces.at_runs(means[:, None])))
-        squares = mean(piece.square() for piece in xs)
+            xs = list(map(torch.add, xs, each(-means)))
+        squares = mean(piece * piece for piece in xs)
         sums = squares.new_zeros(squares.shape[0], len(self.gain)).index_add(1, self.copy, squares)
         scales = (self.gain * (sums / self.widths + self.eps).rsqrt()).index_select(1, self.copy)
         bias = x.new_zeros(()) if self.bias is None else spread(self.bias, self.scalars, width)
-        scaled = zip(xs, pieces.at_runs(scales[:, None]), strict=True)
-        return pieces.join([torch.addcmul(bias, piece, scale) for piece, scale in scaled])
+        ys = [(piece * scale).add_(bias) for piece, scale in zip(xs, each(scales), strict=True)]
+        return ys[0] if pieces is None else pieces.join(ys)

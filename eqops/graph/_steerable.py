@@ -8,16 +8,15 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from ..bases import GaussianBasis, RadialBasis
-from ._backend import Backend, uses_pyg
+from ._calls import check_field, either_order, prepared
 from ._cloud import check_geometry
 from ._edges import listed, searched
-from ._fields import check_field, either_order
 from ._lattice import Lattice
 from ._lattice_graph import LatticeGraph, lattice_graph
 from ._neighbourhoods import Neighbourhoods
 from ._periodic import cell_rows
-from ._prepared import prepared
 from ._quadrature import Quadrature, check_quadrature
+from ._radius import Backend, uses_pyg
 from ._steerable_kernel import SteerableKernel
 
 

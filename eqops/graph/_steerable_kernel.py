@@ -173,7 +173,8 @@ class SteerableKernel(nn.Module):
     def _piece(
         self, x: Tensor, sources: Tensor, offsets: Tensor, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
-        x, near = _TakeRows.apply(x, sources.flatten())
+        take = _TakeRows.apply if torch.is_grad_enabled() else _TakeRows.forward
+        x, near = take(x, sources.flatten())
         return x, self._sum(near.view(*sources.shape, -1), offsets, weights)
 
     def _sum(self, near: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:

@@ -82,6 +82,8 @@ def test_a_lattice_off_the_centre_is_not_equivariant(shift, passes):
         inputs=(Points(), Features("1o")),
         output=Grid("1o"),
         group="Oh",
+        samples=3,
+        diagnose=False,
     )
     assert report.passed == passes
 

@@ -1,14 +1,34 @@
-"""What the layers from a lattice to points share."""
+"""The first arguments of a layer on points: positions or prepared geometry, and a field."""
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 from e3nn.o3 import Irreps
 from torch import Tensor
 
 from .._checks import check_width
 from ._lattice import Lattice
+
+Geometry = TypeVar("Geometry")
+
+
+def prepared(layer: Any, kind: type[Geometry], pos: object, keywords: dict[str, Any]) -> Geometry:
+    """Prepare positions. Geometry must be of this ``kind``, and come without the keywords."""
+    given = {name: value for name, value in keywords.items() if value is not None}
+    if isinstance(pos, Tensor):
+        return layer.prepare(pos, **given)
+    if type(pos) is not kind:
+        raise ValueError(
+            f"pos is a {type(pos).__name__}, but {type(layer).__name__} takes a tensor of "
+            "positions or the result of its own prepare. For a chain, call the chain's prepare."
+        )
+    if given:
+        raise ValueError(
+            f"Prepared geometry already holds all but the features. Pass {', '.join(given)} to "
+            "prepare, and not again here."
+        )
+    return pos
 
 
 def either_order(forward: Callable[..., Tensor]) -> Callable[..., Tensor]:
