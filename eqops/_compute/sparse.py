@@ -1,5 +1,6 @@
 """A sparse matrix product that never holds a tensor of pairs by channels."""
 
+import math
 import warnings
 from functools import cache
 from typing import Any, NamedTuple
@@ -110,7 +111,7 @@ def sparse_product(
             check_rows(weights, len(pairs.rows), "weights", "pairs")
         dtype = torch.promote_types(weights.dtype, dtype)
         weights = weights.to(dtype)
-    flat = values.flatten(1) if values.ndim > 1 else values[:, None]
+    flat = values.reshape(expected, math.prod(values.shape[1:]))  # batched gradients cannot flatten
     out = _product(weights, flat.to(dtype), pairs, transpose, reordered)
     return out.view(count, *values.shape[1:])
 
