@@ -63,9 +63,9 @@ def car_variants(car: Sample) -> Variants:
     yield "as it is", car
     shape = mesh(car)
     yield "remeshed with half the faces", surface(shape.decimate(0.5))
-    turns = {"backwards": ("y", 180), "upside down": ("z", 180), "on its side": ("z", 90)}
-    for name, turn in (turns | {f"yawed by {a}°": ("y", a) for a in (5, 30)}).items():
-        yield name, Sample.from_triangles(car.pos @ rotation(*turn).T, car.faces)
+    poses = {"backwards": ("y", 180), "upside down": ("z", 180), "on its side": ("z", 90)}
+    for name, pose in (poses | {f"yawed by {a}°": ("y", a) for a in (5, 30)}).items():
+        yield name, Sample.from_triangles(car.pos @ rotation(*pose).T, car.faces)
     yield "halved lengthwise", surface(shape.clip("x", origin=shape.center))
     yield "front half", surface(shape.clip("z", origin=shape.center))
 

@@ -73,7 +73,7 @@ ReferencePressure = Annotated[float | None, option("P", "The pressure behind an 
 
 
 def case_keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """What predict and evaluate are told about the cases and their forces, as keywords."""
+    """The options of predict and evaluate that concern the cases and their forces, as keywords."""
     from ..training import Forces, parse_assignments
 
     reference = [

@@ -98,7 +98,7 @@ Rotations = Literal["cube", "any", "axis", "any-axis"]
 
 @dataclass(frozen=True, config=ConfigDict(allow_inf_nan=False, defer_build=True, extra="forbid"))
 class Config:
-    """Everything that ``eqops train`` can be told. The command line's page explains each setting.
+    """The settings of ``eqops train``. The page on the command line explains each.
 
     Examples
     --------
@@ -125,6 +125,7 @@ class Config:
     directions: Table = field(default_factory=dict)
     chiral: bool = False
     check_symmetry: bool = True
+    check_leaks: bool = True
     weighted: bool = True
 
     model: Annotated[str, AfterValidator(_model)] = next(iter(FACTORIES))

@@ -8,7 +8,7 @@ from e3nn.o3 import Irreps
 from torch import Tensor
 from torch.linalg import vector_norm
 
-from ._scaling import scalar_columns
+from .encoding._scaling import scalar_columns
 
 _FLOOR = (
     0.01  # scaled targets are of order one, so this only guards against a case that is all zero
@@ -31,7 +31,7 @@ def relative_l2(prediction: Tensor, truth: Tensor, *, floor: float = 0.0) -> Ten
 
 
 def centred_relative_l2(prediction: Tensor, truth: Tensor, irreps: Irreps) -> Tensor:
-    """The error over the truth's variation, which an offset such as 101,325 Pa cannot flatter.
+    """The error over the truth's variation, which an offset such as 101,325 Pa does not lower.
 
     Both are ``(N, irreps.dim)``, scaled. Each scalar is measured from its mean over the case, and
     a single number against its spread over the training cases.

@@ -33,7 +33,7 @@ _DATA_SETS: dict[str, dict[str, Any]] = {
     "deepjeb": {
         "inputs": ["support_distance", "load_distance", "load_alignment", "load_size"],
         "directions": {"load": "@load"},
-        "chiral": True,  # the torque always turns one way
+        "chiral": True,  # the torque always has the same sense
         "options": {"radius": 10.0, "extent": 100.0, "rescale": False},
     },
 }

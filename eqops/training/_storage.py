@@ -1,11 +1,10 @@
 """The files of a saved run. Each is replaced whole or not at all, and none holds a pickle."""
 
-import csv
 import hashlib
-import io
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -90,12 +89,26 @@ class Run:
         return tensors, notes
 
 
-def settings_of(description: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's settings in today's terms."""
-    settings = dict(description["settings"])
-    if description["format"] == 1 and settings["layout"] == "deepjeb":
-        settings["layout"] = "deepjeb-volume"
-    return settings
+def upgraded(description: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's description as this release would write it."""
+    new = dict(description)
+    if new["format"] == 1:
+        new["model"] = {"normals": new["model"]["options"].get("normals", False)} | new["model"]
+        new["facts"] = {"lengths": [field["name"] for field in new["schema"]["directions"]]}
+        if new["settings"]["layout"] == "deepjeb":
+            new["settings"] = new["settings"] | {"layout": "deepjeb-volume"}
+    if "size" not in new["ranges"]:  # one flat table, by labels such as "condition speed"
+        kinds: dict[str, dict[str, Any]] = defaultdict(dict)
+        for label, span in new["ranges"].items():
+            kind, _, name = label.partition(" ")
+            kinds[kind][name] = span
+        new["ranges"] = {
+            "size": kinds["size"]["(root mean square radius)"],
+            "conditions": kinds["condition"],
+            "lengths": kinds["length"],
+            "reach": max((high for _, high in kinds["reach"].values()), default=0.0),
+        }
+    return new
 
 
 def metadata(path: Path) -> dict[str, str]:
@@ -122,12 +135,20 @@ def write_bytes(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
-def metrics_table(rows: Sequence[Mapping[str, float]]) -> bytes:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list({key: None for row in rows for key in row}))
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue().encode()
+def check_replaceable(
+    path: Path,
+    is_ours: Callable[[Path], bool],
+    overwrite: bool = True,
+    inputs: Collection[Path] = (),
+) -> None:
+    """Refuse to replace a file unasked and, in any case, an input or someone else's file."""
+    if not path.exists():
+        return
+    if path.resolve() in inputs or not is_ours(path):
+        what = "an input" if path.resolve() in inputs else "not a result that eqops wrote"
+        raise FileExistsError(f"{path} is {what}, so it is never replaced. Write elsewhere.")
+    if not overwrite:
+        raise FileExistsError(f"{path} exists already. Choose another name, or pass --overwrite.")
 
 
 def _checksum(tensors: Mapping[str, Tensor], notes: str) -> str:

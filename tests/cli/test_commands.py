@@ -38,8 +38,8 @@ def test_predict_keeps_the_mesh_and_says_what_it_reuses(command, run, meshes, tm
     assert np.array_equal(result["p"], original["p"])
     assert np.allclose(result["u_pred"], eqops.load(run)(meshes / "body1.vtp")["u"])
     assert "body0.vtp exists" in command("predict", run, meshes, "--out", tmp_path, code=2).err
-    turned = ["--direction", "flow=0,-1,0", "--overwrite"]
-    assert "Warning: body0" in command("predict", run, meshes, "--out", tmp_path, *turned).err
+    rotated = ["--direction", "flow=0,-1,0", "--overwrite"]
+    assert "Warning: body0" in command("predict", run, meshes, "--out", tmp_path, *rotated).err
     assert not np.allclose(pyvista.read(tmp_path / "body1.vtp")["u_pred"], result["u_pred"])
 
 

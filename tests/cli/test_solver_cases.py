@@ -1,8 +1,10 @@
 import csv
 import json
+from unittest.mock import patch
 
 import pytest
 
+from eqops import data
 from eqops.data import read
 from tests.training.bodies import body, save
 
@@ -12,19 +14,8 @@ SMALL = ["--steps", 1, "--option", "width=8", "--option", "depth=1"]
 
 def test_a_users_model_is_named_for_every_command(command, tmp_path):
     meshes, run = save(tmp_path / "meshes", [body(0, 200)], ".vtp"), tmp_path / "run"
-    command(
-        "train",
-        meshes,
-        "--target",
-        "p",
-        "--direction",
-        "flow=1,0,0",
-        *OWN,
-        "--steps",
-        2,
-        "--out",
-        run,
-    )
+    task = ["--target", "p", "--direction", "flow=1,0,0", "--steps", 2]
+    command("train", meshes, *task, *OWN, "--out", run)
     for arguments in (["predict", run, meshes, "--out", tmp_path], ["evaluate", run, meshes]):
         assert " ".join(OWN) in command(*arguments, code=2).err
         command(*arguments, *OWN)
@@ -45,7 +36,10 @@ def test_openfoam_cases_bring_their_flow_speed_and_signs(names, command, real_da
 
 def test_a_deck_alone_predicts_as_its_results_do(command, real_data, tmp_path):
     plate, run = real_data / "solvers" / "calculix" / "plate_00.frd", tmp_path / "run"
-    printed = command("train", plate, "--target", "STRESS", *SMALL, "--out", run).out
+    task = ["--target", "STRESS", *SMALL, "--option", "cells=1000"]
+    with patch.object(data, "read", wraps=data.read) as reads:
+        printed = command("train", plate, *task, "--out", run).out
+    assert reads.call_count == 1
     assert "STRESS:vtk" in printed and "Inputs: fixed:0e, loaded:0e" in printed
     peaks = []
     for suffix in (".frd", ".inp"):

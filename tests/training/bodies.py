@@ -1,5 +1,7 @@
 """Small cases with simple answers, and models small enough to train in a second."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from scipy.spatial import ConvexHull
@@ -41,3 +43,15 @@ def save(folder, samples, suffix=".npz"):
 def same_weights(a, b):
     a, b = a.network.weights(), b.network.weights()
     return a.keys() == b.keys() and all(torch.equal(a[key], b[key]) for key in a)
+
+
+def solved(n, **conditions):
+    """A pressure that grows with the speed, and a number that grows with the body."""
+    b, speed = body(n, 300), 1 + (n * 0.618) % 1
+    noise = 0.1 * torch.randn(300, generator=torch.Generator().manual_seed(n))
+    p = speed**2 * (b.pos.square().sum(1) / 4 - b.normals[:, 0] + noise)
+    numbers = {"speed": speed, "bulk": b.pos.square().sum(1).mean().item() * speed}
+    return replace(b, fields={"p": p}, conditions=numbers | conditions)
+
+
+UNSEEN = [solved(n) for n in range(100, 130)]

@@ -5,7 +5,7 @@ import torch
 
 import eqops
 from eqops.training import Config, _devices, train
-from eqops.training._dataset import TrainingData
+from eqops.training.fitting._dataset import TrainingData
 from tests.training.bodies import body, same_weights, save
 from tests.training.own_model import OWN
 

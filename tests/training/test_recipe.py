@@ -1,32 +1,11 @@
 import pytest
 import torch
 
-from eqops.groups import random_rotation
 from eqops.training import (
     Muon,
-    componentwise_relative_l2,
     relative_l2,
     set_learning_rate,
-    target_loss,
 )
-from eqops.training._rotations import rotations
-
-
-def test_only_the_whole_vector_error_is_invariant():
-    truth = torch.randn(200, 3, dtype=torch.float64) * torch.tensor([10, 1, 0.1])
-    guess, matrix = truth + 0.1 * torch.randn_like(truth), random_rotation()
-    turned = guess @ matrix.T, truth @ matrix.T
-    torch.testing.assert_close(relative_l2(*turned), relative_l2(guess, truth))
-    assert componentwise_relative_l2(*turned) < 0.5 * componentwise_relative_l2(guess, truth)
-
-
-def test_errors_do_not_broadcast():
-    with pytest.raises(ValueError, match="shape"):
-        relative_l2(torch.ones(5, 1), torch.ones(5))
-
-
-def test_the_loss_survives_a_case_that_is_all_zero():
-    assert target_loss(torch.ones(5, 3), [torch.zeros(5, 3)]).isfinite()
 
 
 def test_hidden_matrices_move_as_in_torch_muon_and_the_rest_as_in_adamw():
@@ -55,11 +34,3 @@ def test_the_rate_warms_up_and_decays_to_zero():
         set_learning_rate(optimizer, progress)
         rates.append(optimizer.param_groups[0]["lr"])
     assert rates == pytest.approx([1, 2, 1, 0])
-
-
-@pytest.mark.parametrize(("kind", "count"), [("axis", 10), ("any-axis", 8)])
-def test_the_authors_rotations_each_keep_a_coordinate_axis(kind, count):
-    matrices = rotations(kind, torch.Generator().manual_seed(0))
-    assert len(matrices.round(decimals=6).unique(dim=0)) == count
-    torch.testing.assert_close(matrices.det(), torch.ones(count, dtype=torch.float64))
-    assert (matrices.diagonal(0, 1, 2).amax(1) > 1 - 1e-12).all()

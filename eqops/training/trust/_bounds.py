@@ -8,7 +8,7 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor
 
-from .._schema import Example
+from ..encoding._schema import Example
 from ._features import Features
 from ._quantile import FOLDS, learn, predict
 
@@ -37,11 +37,6 @@ class Bounds:
         seed: int,
     ) -> Self:
         """Learn from pairs of a held-out case and the model's scaled output on its first points."""
-        if len(cases) < cls.FEWEST:
-            raise ValueError(
-                f"{len(cases)} held-out cases cannot calibrate a bound. Hold out "
-                f"{cls.FEWEST} or more."
-            )
         generator = torch.Generator().manual_seed(seed)
         normals = all(example.normals is not None for example, _ in cases)
         features = Features(tuple(map(Irreps, irreps)), Irreps(irreps_in), tuple(axial), normals)

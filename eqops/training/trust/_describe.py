@@ -1,7 +1,7 @@
 """The invariant numbers that place a case among others."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -10,37 +10,38 @@ from numpy import ndarray
 from torch import Tensor
 
 from ...data import Sample
-from .._schema import Schema
-from .._values import point_values, unit_direction
+from ..encoding._schema import Schema
+from ..encoding._values import point_values, unit_direction
 from ._measures import key, kind_of
 from ._quadrature import Surface, surface_of
 from ._shape import Direction, Groups, angle, axis_groups, length, principal, shape_groups
 
+# The kinds of group that a model's symmetry makes irrelevant. "quarter" is the cube's rotations.
+SYMMETRIES = {
+    "translation": ["position"],
+    "quarter": ["orientation", "components"],
+    "rotation": ["tilt"],
+}
+
 
 def describe(
-    sample: Sample, schema: Schema, tilt: bool = False, placement: bool = False
+    sample: Sample, schema: Schema, symmetries: Iterable[str] = SYMMETRIES
 ) -> dict[str, Tensor]:
-    """Groups of numbers that describe a case's shape, attitude, loads and conditions.
+    """Groups of numbers that describe a case's shape, orientation, loads and conditions.
 
-    None changes when the case and its directions move, rotate or reflect together. With ``tilt``,
-    for a model that is equivariant only under the cube's rotations, the angles from the coordinate
-    axes count too. With ``placement``, for one that is not equivariant, so do the coordinates.
+    With all ``symmetries``, they are invariant when the case and its directions are translated,
+    rotated or reflected together. Each that a model lacks adds groups that depend on the axes.
     """
-    with torch.no_grad():
-        groups = dict(_groups(sample, schema, tilt, placement))
-    values = torch.from_numpy(np.array([x for group in groups.values() for x in group], float))
-    return dict(zip(groups, values.split([len(x) for x in groups.values()]), strict=True))
+    found = {name: torch.from_numpy(np.array(x, float)) for name, x in _groups(sample, schema)}
+    return relevant(found, symmetries)
 
 
-def without_placement(
-    description: dict[str, Tensor], position: bool = True, orientation: bool = True
-) -> dict[str, Tensor]:
-    """Drop the ``position`` for a model that a translation leaves alone, and so for rotations."""
-    kinds = ["position"] * position + ["orientation", "components"] * orientation
-    return {name: values for name, values in description.items() if kind_of(name) not in kinds}
+def relevant(description: dict[str, Tensor], symmetries: Iterable[str]) -> dict[str, Tensor]:
+    spare = {kind for name in symmetries for kind in SYMMETRIES[name]}
+    return {name: x for name, x in description.items() if kind_of(name) not in spare}
 
 
-def _groups(sample: Sample, schema: Schema, tilt: bool, placement: bool) -> Groups:
+def _groups(sample: Sample, schema: Schema) -> Groups:
     surface = surface_of(sample)
     directions = [
         Direction(f.name, unit_direction(sample, f.name).numpy(force=True), f.type == "1e")
@@ -87,7 +88,7 @@ def _groups(sample: Sample, schema: Schema, tilt: bool, placement: bool) -> Grou
             yield key("lever", d.name, first, second), [angle(d, Direction("", line / apart))]
     for a, b in combinations(directions, 2):
         yield key("angle", a.name, b.name), [angle(a, b)]
-    yield from shape_groups(surface, directions, tilt, placement)
+    yield from shape_groups(surface, directions)
 
 
 def _channels(sample: Sample, schema: Schema) -> Iterator[tuple[str, ndarray, int]]:

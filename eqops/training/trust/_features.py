@@ -7,7 +7,7 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor
 
-from .._schema import Example
+from ..encoding._schema import Example
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ class Sense:
 
 
 def _distinct(values: ndarray) -> ndarray:
-    """One of each case. A shape that recurs under many loads would vouch for itself."""
+    """One of each case. A shape that recurs under many loads would be its own nearest neighbour."""
     rounded = np.ascontiguousarray(np.round(values * 20) + 0.0)
     first = {row.tobytes(): number for number, row in enumerate(rounded)}
     return values[list(first.values())]

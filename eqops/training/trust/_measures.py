@@ -35,11 +35,16 @@ def _alike(tolerance: float, *labels: str, relative: bool = False) -> list[Measu
     return [Measure(label, tolerance, relative) for label in labels]
 
 
+def _each(tolerance: float, pattern: str, words: str) -> list[Measure]:
+    """A measure for each of the comma-separated ``words``, in place of the ``*``."""
+    return _alike(tolerance, *(pattern.replace("*", word) for word in words.split(", ")))
+
+
 def _shape(*measures: Measure) -> Group:
     return Group("shape", "another kind of shape, or part of one", list(measures), "geometry")
 
 
-def _attitude(cause: str, measures: list[Measure], *odd: str) -> Group:
+def _oriented(cause: str, measures: list[Measure], *odd: str) -> Group:
     return Group("loading", cause, measures, "geometry", odd)
 
 
@@ -49,6 +54,7 @@ REVERSED = "{0} is reversed, or the shape faces another way"
 _YAWED = "the shape is yawed, rolled or halved"
 _ROTATED = "the model is not equivariant; orient the case as the others were"
 _HOLE = "a new, moved or changed hole or pocket"
+_CONCAVE = "the * of the concave faces"
 _PITCHED = "the shape is backwards, upside down or pitched"
 
 # In the order in which they are reported: the plainest causes first.
@@ -84,33 +90,23 @@ GROUPS = {
         "the model is not invariant under translations; move the case to where the others were",
         [Measure(f"the {axis} of the centre", 0.03, of_size=True) for axis in "xyz"],
     ),
-    "components": Group(
-        "loading", _ROTATED, _alike(0.02, *(f"the {axis} component of {{0}}" for axis in "xyz"))
-    ),
+    "components": Group("loading", _ROTATED, _each(0.02, "the * component of {0}", "x, y, z")),
     "orientation": Group(
         "loading",
         _ROTATED,
-        _alike(
-            0.015,
-            *(f"the {axes} moment" for axes in ("xx", "xy", "xz", "yy", "yz", "zz")),
-            *(f"the skewness along {axis}" for axis in "xyz"),
-        ),
+        _each(0.015, "the * moment", "xx, xy, xz, yy, yz, zz")
+        + _each(0.015, "the skewness along *", "x, y, z"),
     ),
     "lever": Group(
         "loading",
         "{0} is tilted or reversed",
         _alike(1.5, "the angle in degrees of {0} from the line from {1} to {2}"),
     ),
-    "asymmetry of positions": _attitude(
-        _YAWED,
-        _alike(0.01, *(f"the sideways {x}" for x in ("lean of {0}", "lean of {1}", "skewness"))),
+    "asymmetry of positions": _oriented(
+        _YAWED, _each(0.01, "the sideways *", "lean of {0}, lean of {1}, skewness")
     ),
-    "asymmetry of normals": _attitude(
-        _YAWED,
-        _alike(
-            0.01,
-            *(f"the sideways {x}" for x in ("slant to {0}", "slant to {1}", "wedge", "flare")),
-        ),
+    "asymmetry of normals": _oriented(
+        _YAWED, _each(0.01, "the sideways *", "slant to {0}, slant to {1}, wedge, flare")
     ),
     "proportions": _shape(
         Measure("the relative thickness", 0.03, relative=True),
@@ -128,27 +124,14 @@ GROUPS = {
     "concavity": Group(
         "shape",
         _HOLE,
-        _alike(
-            0.04,
-            "the distance of the concave faces from the centre",
-            *(
-                f"the {what} of the concave faces"
-                for what in (
-                    "extent",
-                    "cupping",
-                    "elongation",
-                    "boxiness",
-                    "skewness",
-                    "unevenness",
-                )
-            ),
-        ),
+        _alike(0.04, "the distance of the concave faces from the centre")
+        + _each(0.04, _CONCAVE, "extent, cupping, elongation, boxiness, skewness, unevenness"),
     ),
     "concavity aside": Group(
         "shape", _HOLE, _alike(0.02, "the distance of the concave faces from the longest axis")
     ),
     "axis": Group("loading", _TILTED, _alike(1, "the angle in degrees of {0} from {1}")),
-    "attitude": _attitude(
+    "attitude": _oriented(
         _TILTED,
         _alike(0.01, "the relative length along {0}", "the lean of the shape from {0}"),
     ),
@@ -165,69 +148,48 @@ GROUPS = {
         "{1} is reversed or tilted, or {0} acts somewhere else",
         _alike(0.04, "the place of {0} along {1}"),
     ),
-    "skewness": _attitude(
+    "skewness": _oriented(
         REVERSED, _alike(0.01, "the skewness along {0}", "the radial skewness along {0}"), "{0}"
     ),
-    "ends": _attitude(
+    "ends": _oriented(
         REVERSED,
-        _alike(
-            0.006,
-            "the opening along {0}",
-            "the difference in bluntness along {0}",
-            "the place of the faces across {0}",
-            "the centre of volume along {0}",
-            "the flare along {0}",
+        _each(0.006, "the * {0}", "opening along, difference in bluntness along")
+        + _each(
+            0.006, "the * {0}", "place of the faces across, centre of volume along, flare along"
         ),
         "{0}",
     ),
-    "sweep": _attitude(REVERSED, _alike(0.006, "the sweep about {0}"), "{0}"),
-    "twist": _attitude(
-        "one of them is reversed, or the shape is mirrored",
+    "sweep": _oriented(REVERSED, _alike(0.006, "the sweep about {0}"), "{0}"),
+    "twist": _oriented(
+        "one of them is reversed, or the shape is reflected",
         _alike(0.006, "the twist between {0} and {1}"),
         "{0}",
         "{1}",
     ),
-    "facing": _attitude(
-        _TILTED,
-        _alike(
-            0.015,
-            "the share facing {0}",
-            "the slant of the faces to {0}",
-            "the share square to {0}",
-        ),
+    "facing": _oriented(
+        _TILTED, _each(0.015, "the * {0}", "share facing, slant of the faces to, share square to")
     ),
-    "lean of positions": _attitude(
+    "lean of positions": _oriented(
         _PITCHED, _alike(0.006, "the lean from {0} to {1}"), "{0}", "{1}"
     ),
-    "lean of normals": _attitude(
+    "lean of normals": _oriented(
         _PITCHED, _alike(0.006, "the slant from {0} to {1}"), "{0}", "{1}"
     ),
-    "taper of positions": _attitude(
+    "taper of positions": _oriented(
         REVERSED,
         _alike(0.006, "the taper along {0} in {1}", "the sideways taper along {0}"),
         "{0}",
     ),
-    "taper of normals": _attitude(
+    "taper of normals": _oriented(
         REVERSED,
-        _alike(
-            0.006,
-            "the wedge along {0} in {1}",
-            "the sideways wedge along {0}",
-            "the place along {0} of the faces across {1}",
-            "the place along {0} of the sides",
-        ),
+        _alike(0.006, "the wedge along {0} in {1}", "the sideways wedge along {0}")
+        + _each(0.006, "the place along {0} of the *", "faces across {1}, sides"),
         "{0}",
     ),
     "concavity along": Group(
         "loading",
         "a hole or pocket lies another way to {0}",
-        _alike(
-            0.04,
-            *(
-                f"the {what} of the concave faces along {{0}}"
-                for what in ("place", "skewness", "wedge", "share", "slant")
-            ),
-        ),
+        _each(0.04, _CONCAVE + " along {0}", "place, skewness, wedge, share, slant"),
     ),
 }
 

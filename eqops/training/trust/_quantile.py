@@ -77,7 +77,7 @@ def _train(
 
 
 def _calibrate(guesses: Tensor, errors: Tensor) -> tuple[float, float]:
-    """The power and the log factor that turn guessed quantiles into a bound with the coverage.
+    """The power and the log factor that give guessed quantiles the right coverage.
 
     With heavy tails, a bound that covers the hardest points as often as the easiest is wider on
     average than a constant one. A power under 1 narrows it. Take the greatest that keeps five

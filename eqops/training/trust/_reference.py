@@ -54,14 +54,10 @@ class Reference:
         cls, descriptions: Mapping[str, dict[str, Tensor]], earlier: "Reference | None" = None
     ) -> Self:
         """From descriptions by case name. Fine-tuning adds them to the ``earlier`` ones."""
-        if not descriptions:
-            raise ValueError("There are no training cases to compare with. Give at least one.")
         old, names = (earlier.groups, earlier.names) if earlier else ({}, [])
         count, groups = len(names) + len(descriptions), {}
         for name, values in old.items():
-            groups[name] = np.vstack(
-                [values, np.full((count - len(names), values.shape[1]), np.nan)]
-            )
+            groups[name] = np.pad(values, [(0, len(descriptions)), (0, 0)], constant_values=np.nan)
         for row, description in enumerate(descriptions.values(), len(names)):
             for name, found in description.items():
                 if name not in groups:
@@ -123,19 +119,15 @@ class _Judge:
             (at, Ranges(values[:, at], relative[at], family == "condition"))
             for family, at in chosen([(g.family,) for g in self.groups])
         ]
+        whole = list(zip(self.groups, complete.tolist(), strict=True))
+        joint, odd = (
+            chosen([(g.joint,) * c for g, c in whole]),
+            chosen([g.odd * c for g, c in whole]),
+        )
         self.ellipsoids = {
-            kind: (at, Ellipsoid(values[:, at]))
-            for kind, at in chosen(
-                [(g.joint,) * bool(c) for g, c in zip(self.groups, complete, strict=True)]
-            )
-            if len(at) > 1
+            kind: (at, Ellipsoid(values[:, at])) for kind, at in joint if len(at) > 1
         }
-        self.senses = {
-            direction: (at, Sense(values[:, at]))
-            for direction, at in chosen(
-                [g.odd * bool(c) for g, c in zip(self.groups, complete, strict=True)]
-            )
-        }
+        self.senses = {direction: (at, Sense(values[:, at])) for direction, at in odd}
         self.mean, self.spread = values.mean(0), values.std(0) + 1
         self.standard = (values - self.mean) / self.spread
         self.squares = np.square(self.standard).sum(1)

@@ -1,4 +1,4 @@
-"""Invariants of a surface's moments: its shape, and its attitude to the directions."""
+"""Invariants of a surface's moments: its shape, and its orientation to the directions."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -35,11 +35,6 @@ def angle(a: Direction, b: Direction) -> float:
     return _degrees(cosine if a.axial == b.axial else abs(cosine))
 
 
-def tilt_groups(directions: Iterable[Direction]) -> Groups:
-    for d in directions:
-        yield key("tilt", d.name), [_degrees(abs(d.vector).max())]
-
-
 def axis_groups(directions: list[Direction], axes: Iterable[Direction], suffix: str = "") -> Groups:
     for axis, d in product(axes, directions):
         yield key("axis", d.name, axis.name + suffix), [_degrees(abs(axis.vector @ d.vector))]
@@ -55,23 +50,19 @@ def principal(covariance: ndarray) -> tuple[list[float], dict[str, Direction]]:
     }
 
 
-def shape_groups(
-    surface: Surface, directions: list[Direction], tilt: bool, placement: bool
-) -> Groups:
+def shape_groups(surface: Surface, directions: list[Direction]) -> Groups:
     m = Moments.of(surface.pos, surface.normals, surface.oriented, surface.shares)
     widths, axes = principal(m.xx)
     skew, kurtosis = m.xxx.trace(), m.xxxx.trace().trace()
     yield key("proportions"), [*widths[:2], length(skew), length(m.xxx), kurtosis]
     yield from axis_groups(directions, axes.values())
-    if tilt:
-        yield from tilt_groups(directions if len(directions) > 1 else [*directions, *axes.values()])
-    if placement:
-        yield key("position"), [*surface.centre]
-        yield key("orientation"), [*m.xx[np.triu_indices(3)], *skew]
-        for d in directions:
-            yield key("components", d.name), [*d.vector]
+    for d in directions if len(directions) > 1 else [*directions, *axes.values()]:
+        yield key("tilt", d.name), [_degrees(abs(d.vector).max())]
+    yield key("position"), [*surface.centre]
+    yield key("orientation"), [*m.xx[np.triu_indices(3)], *skew]
     for d in directions:
         v = d.vector
+        yield key("components", d.name), [*v]
         image = m.xx @ v
         yield key("attitude", d.name), [max(image @ v, 1e-6) ** 0.5, _across(image, v)]
         yield key("skewness", d.name), d.odd(m.xxx @ v @ v @ v, skew @ v)

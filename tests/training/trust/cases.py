@@ -43,8 +43,8 @@ def car(number, points=600):
     from scipy.spatial import ConvexHull
 
     rng = np.random.default_rng(number)
-    x, turn = np.linspace(-1, 1, points + 2)[1:-1], 2.39996 * np.arange(points)
-    unit = np.stack([x, np.sqrt(1 - x**2) * np.cos(turn), np.sqrt(1 - x**2) * np.sin(turn)], 1)
+    x, angle = np.linspace(-1, 1, points + 2)[1:-1], 2.39996 * np.arange(points)
+    unit = np.stack([x, np.sqrt(1 - x**2) * np.cos(angle), np.sqrt(1 - x**2) * np.sin(angle)], 1)
     pos = unit * rng.uniform(0.85, 1.15, 3) * [2.2, 1, 0.7]
     pos[:, 2] *= np.where(unit[:, 2] > 0, 1 - rng.uniform(0.3, 0.6) * x, 0.3)
     faces = ConvexHull(unit).simplices

@@ -107,8 +107,3 @@ def test_ignores_points_that_do_not_count_and_leaves_the_random_state_alone():
     assert torch.equal(state, torch.get_rng_state())
     assert torch.equal(first(*clean[0]), fit(dirty)(*clean[0]))
     assert first(*clean[0]).isfinite().all()
-
-
-def test_too_few_cases_are_refused():
-    with pytest.raises(ValueError, match=r"4 held-out cases .* 5 or more"):
-        fit([case(i) for i in range(4)])

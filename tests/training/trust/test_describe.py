@@ -6,7 +6,7 @@ import torch
 from e3nn import o3
 
 from eqops.data import Sample
-from eqops.training.trust import describe, without_placement
+from eqops.training.trust import describe
 from eqops.training.trust._measures import GROUPS, group_of, key, kind_of
 from tests.training.trust.cases import car, plate, schema
 
@@ -50,10 +50,8 @@ def changes(a, b):
 
 
 def test_every_kind_of_group_is_described():
-    found = describe(loaded_plate(), EVERYTHING, tilt=True, placement=True)
+    found = describe(loaded_plate(), EVERYTHING, symmetries=())
     assert {kind_of(name) for name in found} == {*GROUPS}
-    plain = [name for name in without_placement(found) if kind_of(name) != "tilt"]
-    assert plain == list(describe(loaded_plate(), EVERYTHING))
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -67,7 +65,9 @@ def test_invariant_when_case_and_directions_move_together(sign):
 
 def test_only_tilt_sees_the_axes():
     moved = loaded_plate(o3.rand_matrix(dtype=torch.float64))
-    first, second = (describe(s, EVERYTHING, tilt=True) for s in (loaded_plate(), moved))
+    first, second = (
+        describe(s, EVERYTHING, ["translation", "quarter"]) for s in (loaded_plate(), moved)
+    )
     assert {kind_of(name) for name, x in changes(first, second).items() if x > 0.01} == {"tilt"}
 
 
@@ -119,7 +119,7 @@ def test_degenerate_shapes_have_finite_descriptions(sample):
     case = sample()
     directions = {"a": [1.0, 0, 0], "b": [2.0, 0, 0]}
     case = replace(case, fields={"v": 0 * case.pos}, directions=directions)
-    found = describe(case, schema(["a:1o", "b:1o"], ["v:1o"]), tilt=True)
+    found = describe(case, schema(["a:1o", "b:1o"], ["v:1o"]), symmetries=())
     assert torch.cat(list(found.values())).isfinite().all()
 
 

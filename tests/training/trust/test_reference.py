@@ -70,7 +70,7 @@ def test_a_few_cases_know_themselves_remeshed_but_not_reversed(cars, count):
         ({"up": [0.2, 0, 1]}, "between flow and up is 78.7, where training had 90"),
     ],
 )
-def test_a_wrong_attitude_is_named(cars, judge_car, directions, words):
+def test_a_wrong_orientation_is_named(cars, judge_car, directions, words):
     assert all(says(judge_car(along(sample, **directions)), words) for sample in cars[30:40])
 
 
@@ -94,7 +94,7 @@ def test_a_motion_counts_only_if_the_model_lacks_it(cars, degrees, shift, for_cu
     moved = replace(cars[0], pos=cars[0].pos @ roll.T + shift)
     verdicts = [
         judge_by(cars[:10], schema(["flow:1o"]), **options)(moved).familiar
-        for options in ({}, {"tilt": True}, {"placement": True})
+        for options in ({}, {"symmetries": ["translation", "quarter"]}, {"symmetries": []})
     ]
     assert verdicts == [True, for_cube, for_none]
 

@@ -1,0 +1,1 @@
+"""Finding, reading and checking cases, and splitting them for validation."""

@@ -1,0 +1,1 @@
+"""Cases as a model's tensors: typed fields, their scaling, and the points that it sees."""

@@ -1,0 +1,1 @@
+"""From settings and cases to a saved run, through Lightning."""

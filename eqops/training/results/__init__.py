@@ -1,0 +1,1 @@
+"""What is made of predictions: forces, summaries, files, errors and pictures."""
