@@ -40,7 +40,8 @@ def to_tensor(value: Any) -> Tensor:
         with suppress(TypeError, ValueError, RuntimeError):  # NumPy takes no GPU arrays
             return torch.from_numpy(np.asarray(value).copy())
         return torch.from_dlpack(value).clone()
-    return torch.from_numpy(np.asarray(value).copy())
+    array = np.asarray(value)  # legacy VTK files are big-endian, which PyTorch refuses
+    return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
 
 
 def restorer(value: Any) -> Restore:

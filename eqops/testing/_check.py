@@ -1,24 +1,25 @@
-"""The ways in."""
+"""The entry points of the tester."""
 
 import copy
 import inspect
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
+from ._calls.sandbox import Sandbox
+from ._calls.subject import Subject
+from ._errors.trial import Precision, Trial
 from ._examination import Examination
 from ._groups import resolve
-from ._latent import uncover
+from ._hidden import find_hidden_faults
 from ._report import Report
-from ._sandbox import Sandbox
-from ._subject import Subject
-from ._trial import Precision, Trial
 
 _collected: ContextVar[list[Report] | None] = ContextVar("collected", default=None)
 
@@ -72,7 +73,8 @@ def check_equivariance(
     resample : bool
         Interpolate grids for elements that do not map cells onto cells.
     diagnose : bool
-        After a failure, look for the culprit and for a smaller group that holds.
+        After a failure, look for the module that causes it and for a subgroup that holds. This
+        takes a few hundred more calls of the model.
 
     Examples
     --------
@@ -85,9 +87,11 @@ def check_equivariance(
     >>> report.passed, report.holds
     (False, 'Oh')
     """
-    if samples < 1:
-        raise ValueError(f"samples={samples} tests nothing. Pass at least 1.")
-    if tolerance is not None and not tolerance > 0:
+    if not callable(fn) or (isinstance(fn, type) and issubclass(fn, nn.Module)):
+        raise TypeError(f"fn must be a function or an instance of a module, not {fn!r:.60}.")
+    if not isinstance(samples, Integral) or samples < 1:
+        raise ValueError(f"samples={samples} is not a count of elements. Pass an integer above 0.")
+    if tolerance is not None and not 0 < tolerance < math.inf:
         raise ValueError(f"tolerance={tolerance} is not a relative error. Pass a positive number.")
     arguments = _pair(fn, args, inputs, dict(kwargs or {}), dict(kwarg_inputs or {}))
     if isinstance(fn, nn.Module) and (random_weights or any(map(is_lazy, fn.parameters()))):
@@ -96,17 +100,16 @@ def check_equivariance(
     with Sandbox(fn, seed, random_weights) as sandbox:
         planar = all(factor.planar for factor in resolve(named, planar=False))
         subject = Subject(fn, arguments, output, sandbox, planar)
-        precision = Precision.of(subject.dtype)
-        precision = replace(precision, floor=tolerance or precision.floor, ceiling=tolerance)
+        precision = Precision.of(subject.dtype, tolerance)
         trial = Trial(subject, subject.rows, torch.Generator().manual_seed(seed), precision)
         examination = Examination(trial, resolve(named, subject.planar), samples)
         report = examination.report(resample=resample, diagnose=diagnose)
         if report.passed and sandbox.called:
-            report = uncover(examination, report, diagnose)
+            report = find_hidden_faults(examination, report, diagnose)
     report.calls = subject.calls
     if group is None and subject.has_positions:
         report.notes.append(
-            'The default group never translates Points(). To test translations, pass group="E3".'
+            'The default group, O3, has no translations. To test them too, pass group="E3".'
         )
     elif not subject.has_positions and any(factor.translates for factor in examination.factors):
         report.notes.append("No input is Points(), so nothing was translated.")
@@ -155,7 +158,7 @@ def collect_reports() -> Iterator[list[Report]]:
 def _pair(
     fn: Callable[..., Any], args: Any, inputs: Any, kwargs: dict[str, Any], specs: dict[str, Any]
 ) -> dict[str, tuple[Any, Any]]:
-    """Put the arguments and their specs in one form, however they were spelled."""
+    """Put the arguments and their specs in one form, however they were given."""
     names = _parameters(fn)
     if isinstance(args, Mapping) and args and set(args) <= set(names):
         args, kwargs = (), {**args, **kwargs}

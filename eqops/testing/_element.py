@@ -1,4 +1,4 @@
-"""One transformation: a matrix, and perhaps a translation, a shift of cells or a new order."""
+"""A group element: a matrix, and perhaps a translation, a shift of cells or a permutation."""
 
 import math
 from dataclasses import dataclass, field
@@ -47,7 +47,8 @@ class Element:
         return matrix
 
     @cached_property
-    def turns(self) -> bool:
+    def reorients(self) -> bool:
+        """Whether it rotates or reflects."""
         return not torch.equal(self.matrix, _EYE)
 
     @cached_property
@@ -70,7 +71,7 @@ class Element:
         return math.degrees(math.atan2(sine, (rotation.trace().item() - 1) / 2))
 
     def on(self, irrep: Irrep) -> Tensor:
-        key = irrep, irrep.dim  # an irrep in a plane equals its namesake in space
+        key = irrep, irrep.dim  # an irrep in a plane compares equal to the 3D one
         if key not in self._irreps:
             self._irreps[key] = irrep_matrix(irrep, self.matrix)
         return self._irreps[key]
@@ -85,7 +86,7 @@ class Element:
         }
 
     def __str__(self) -> str:
-        parts = [self._describe_matrix()] if self.turns else []
+        parts = [self._describe_matrix()] if self.reorients else []
         if self.translation is not None:
             parts.append(f"translation by {_triple(self.translation)}")
         if self.shift:
@@ -103,9 +104,13 @@ class Element:
         axis = axis * (sense if sense.abs() > 1e-9 else axis[axis.abs().argmax()]).sign()
         direction = _triple(axis.round(decimals=2))
         if self.mirrors and self.degrees > 180 - 1e-6:
-            return f"mirror across {direction}"
-        turn = f"rotation by {self.degrees:.3g} degrees about {direction}"
-        return f"{turn} with inversion" if self.mirrors else turn
+            return f"reflection in the plane normal to {direction}"
+        inversion = " with inversion" * self.mirrors
+        return f"rotation by {self.degrees:.3g} degrees about {direction}{inversion}"
+
+
+def reflection(normal: Tensor) -> Tensor:
+    return _EYE - 2 * normal.outer(normal)
 
 
 def _triple(vector: Tensor) -> str:

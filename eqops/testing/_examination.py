@@ -5,16 +5,16 @@ from copy import copy
 import torch
 from torch import Tensor
 
-from ._culprit import name_culprit
+from ._calls.subject import Rows
+from ._diagnosis.culprit import name_culprit
+from ._diagnosis.subgroup import Subgroups
 from ._element import Element
+from ._errors.judgement import Judgement, apply_tolerance, judge
+from ._errors.notes import remarks
+from ._errors.trial import Trial
 from ._groups import Group
 from ._layout import CustomLayout
-from ._notes import remarks
 from ._report import Block, Report, Verdict
-from ._subgroup import Subgroups
-from ._subject import Rows
-from ._trial import Trial
-from ._verdict import Judgement, apply_tolerance, judge
 
 _SEARCH_STEPS = (0.8, 0.8, 0.4, 0.4, 0.2, 0.2, 0.1, 0.1)  # radians
 
@@ -34,29 +34,29 @@ class Examination:
     def report(self, *, resample: bool = False, diagnose: bool = True) -> Report:
         judgement = self._explore()
         apply_tolerance(judgement, self.tried)
-        verdict, resampling, exact = self._decide(judgement), None, copy(judgement)
+        verdict, resampling, on_grid = self._decide(judgement), None, copy(judgement)
         if verdict == "passed" and self.off_grid:
             verdict = "inconclusive"
             if resample:
                 verdict, resampling = self._resample(judgement)
             else:
                 judgement.notes.append(
-                    "Only the elements that map cells onto cells were tested, and they pass. "
-                    "Name their group, or pass resample=True to estimate the rest."
+                    "Only the symmetries of the grid were tested, and they pass. Name their "
+                    "group, or pass resample=True to estimate the error under other rotations."
                 )
         report = self.describe(judgement, verdict, resampling)
         if verdict == "failed" and diagnose and resampling is None:
             self._name_subgroup(report, judgement)
             name_culprit(report, judgement)
         elif self.off_grid and not judgement.trial.idle.all() and diagnose:
-            self._name_subgroup(report, exact)
+            self._name_subgroup(report, on_grid)
         return report
 
     def describe(
         self, judgement: Judgement, verdict: Verdict, resampling: Tensor | None = None
     ) -> Report:
         trial = judgement.trial
-        errors = torch.stack([trial.measure(g) / trial.scale for g in self.tried]).amax(1)
+        errors = (trial.measure_all(self.tried) / trial.scale).amax(1)
         return Report(
             verdict=verdict,
             group=" + ".join(factor.name for factor in self.factors),
@@ -93,12 +93,12 @@ class Examination:
         trial = self.trial
         elements = factor.elements(self.subject, self.samples, trial.generator)
         _check_representations(self.subject.custom, elements)
-        resampled = self.subject.has_grids and not all(map(self._is_exact, elements))
+        resampled = self.subject.has_grids and not all(map(self._is_on_grid, elements))
         if resampled:
-            self.off_grid += [g for g in elements if not self._is_exact(g)]
+            self.off_grid += [g for g in elements if not self._is_on_grid(g)]
             factor = factor.on_grids()
             elements = factor.elements(self.subject, self.samples, trial.generator)
-            elements = list(filter(self._is_exact, elements))
+            elements = list(filter(self._is_on_grid, elements))
         if not self._moves(elements, trial.rows):
             if trial.neighbour and self._moves(elements, trial.neighbour.rows):
                 self.spot_checks += elements  # the given input is a fixed point, such as zero
@@ -107,14 +107,13 @@ class Examination:
         if not elements:
             return
         self.subject.check_delivery(elements[0])
-        self.spot_checks += _pick(elements)
-        continuous = factor.near(elements[0], 1, torch.Generator()) is not None
-        self.probes += elements[:1] if continuous else [*elements[:1], *elements[1:][-1:]]
+        for mirrors in (False, True):
+            self.spot_checks += _ends([g for g in elements if g.mirrors == mirrors])
+        self.probes += elements[:1] if factor.rotations else _ends(elements)
         best = elements[trial.excess(elements).argmax()]
-        for step in _SEARCH_STEPS:
-            if found := factor.near(best, step, trial.generator):
-                elements.append(found)
-                best = (best, found)[trial.excess([best, found]).argmax()]
+        for step in _SEARCH_STEPS if factor.rotations else ():
+            elements.append(found := factor.near(best, step, trial.generator))
+            best = (best, found)[trial.excess([best, found]).argmax()]
         self.tried += elements
 
     def _moves(self, elements: list[Element], rows: Rows) -> bool:
@@ -124,7 +123,7 @@ class Examination:
             for x, y in zip(rows, self.subject.move(g, rows), strict=True)
         )
 
-    def _is_exact(self, element: Element) -> bool:
+    def _is_on_grid(self, element: Element) -> bool:
         return not self.subject.has_grids or (element.keeps_grids and element.translation is None)
 
     def _try_other_inputs(self, judgement: Judgement) -> Judgement:
@@ -134,13 +133,12 @@ class Examination:
             near = trial.nearby() if attempt else trial.neighbour
             if near is None:
                 break
-            other = Trial(self.subject, near.rows, trial.generator, trial.precision)
-            second = judge(other, self.spot_checks)
+            second = judge(trial.at(near.rows), self.spot_checks)
             if not second.failed or not second.errors.isfinite().all():
                 break
             if attempt:
                 self.tried = self.spot_checks
-                second.notes.append("The given input hides this fault. Nearby inputs show it.")
+                second.notes.append("The given input passes, but nearby inputs fail.")
                 return second
         return judgement
 
@@ -164,14 +162,9 @@ class Examination:
             )
             return "inconclusive"
         # Beside outputs that respond, rounding noise is a computed zero, and counts may be fixed.
-        pieces = zip(
-            self.subject.outputs, trial.split(trial.idle & (judgement.errors == 0)), strict=True
-        )
-        dead = [
-            leaf.path
-            for leaf, piece in pieces
-            if piece.all() and leaf.is_real and leaf.value.numel()
-        ]
+        constant = trial.split(trial.idle & (judgement.errors == 0))
+        pieces = zip(self.subject.outputs, constant, strict=True)
+        dead = [a.path for a, piece in pieces if piece.all() and a.is_real and a.value.numel()]
         if dead or trial.idle.all():
             judgement.notes.append(
                 f"Nothing in {', '.join(dead) or 'output'} depends on the input, so nothing is "
@@ -183,20 +176,20 @@ class Examination:
     def _resample(self, judgement: Judgement) -> tuple[Verdict, Tensor | None]:
         """Compare the model's error with that of rotating its input and output there and back."""
         trial, move = self.trial, self.subject.move
-        turns = [Element(g.matrix) for g in self.off_grid if not g.keeps_grids]
-        turns = turns[: max(2, self.samples // 3)]
-        if not turns:
-            judgement.notes.append("A grid has no place in space, so it cannot be translated.")
+        rotations = [Element(g.matrix) for g in self.off_grid if not g.keeps_grids]
+        rotations = rotations[: max(2, self.samples // 3)]
+        if not rotations:
+            judgement.notes.append("A grid has no position, so it cannot be translated.")
             return "inconclusive", None
         own = torch.zeros_like(trial.magnitude)
-        for g in turns:
+        for g in rotations:
             blurred_input = trial.run(move(g.inverse, move(g, trial.rows)), keep=True)
             blurred_output = trial.act(g.inverse, trial.act(g, trial.base))
             for blurred in (blurred_input, blurred_output):
                 own = own.maximum(trial.distance(blurred, trial.base, resampled=True))
-        errors = torch.stack([trial.measure(g) for g in turns])
-        self.tried += turns
-        judgement.worst = turns[(errors / trial.scale).amax(1).argmax()]
+        errors = trial.measure_all(rotations)
+        self.tried += rotations
+        judgement.worst = rotations[(errors / trial.scale).amax(1).argmax()]
         judgement.errors = errors.amax(0)
         judgement.allowed = judgement.allowed.maximum(2 * own)
         judgement.cap()
@@ -204,7 +197,7 @@ class Examination:
             return "failed", own
         if (own / trial.scale).max() > 0.25:
             judgement.notes.append(
-                "Resampling destroys this field. Pass a smooth one that fades towards the walls."
+                "The field is too rough to resample. Pass a smooth one that decays at the boundary."
             )
             return "inconclusive", own
         return "approximate", own
@@ -220,15 +213,13 @@ def _check_representations(layouts: dict[str, CustomLayout], elements: list[Elem
             gap = min((product - sign * expected).abs().max() for sign in (1, -1))  # or a spinor
             if not gap < 1e-4 * expected.abs().max():
                 raise ValueError(
-                    f"The matrices of {path} are no representation of this group: D(g h) is not "
+                    f"The matrices of {path} are not a representation of this group: D(g h) is not "
                     f"D(g) D(h) for g = {g} and h = {h}. Check for a transpose, and the group."
                 )
 
 
-def _pick(elements: list[Element]) -> list[Element]:
-    """A few unlike elements: with and without a mirror, from both ends of the list."""
-    kinds = [[g for g in elements if g.mirrors == mirrors] for mirrors in (False, True)]
-    return list(dict.fromkeys(g for kind in kinds for g in (*kind[:1], *kind[1:][-1:])))
+def _ends(elements: list[Element]) -> list[Element]:
+    return elements[:1] + elements[1:][-1:]
 
 
 def _blocks(judgement: Judgement, resampling: Tensor | None) -> list[Block]:

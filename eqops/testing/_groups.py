@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from numbers import Number
 from typing import Any
 
 import torch
@@ -13,13 +14,14 @@ from torch import Tensor
 from ..groups import FiniteGroup, finite_group, random_rotation, rotation_about
 from ..groups._axes import frame_about, split_axis
 from ..groups._finite import FINITE_NAMES, names_finite_group, snap
-from ._element import Element
-from ._subject import Subject
+from ._calls.subject import Subject
+from ._element import Element, reflection
 
 
 class Group:
     name: str
     planar = True  # whether it keeps the plane of x and y
+    rotations = False  # whether it has a continuum of them
 
     @property
     def translates(self) -> bool:
@@ -29,9 +31,9 @@ class Group:
         """Every element but the identity, or about ``count`` if there are too many."""
         raise NotImplementedError
 
-    def near(self, element: Element, step: float, generator: torch.Generator) -> Element | None:
-        """An element about ``step`` radians away, if the group is continuous."""
-        return None
+    def near(self, element: Element, step: float, generator: torch.Generator) -> Element:
+        """An element about ``step`` radians away, in a group with ``rotations``."""
+        raise NotImplementedError
 
     def contains(self, element: Element) -> bool:
         return False
@@ -79,8 +81,8 @@ class _Motions(Group):
     def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
         if subject.planar and not self.planar:
             raise ValueError(
-                f"The arguments lie in a plane, but {self.name} leaves it. Name a group about z, "
-                "or say Grid(..., ndim=3)."
+                f"The arguments are 2D, but {self.name} does not keep their plane. Name a group "
+                "about z, or pass Grid(..., ndim=3)."
             )
         matrices = self._matrices(count, generator) if self.rotations else []
         if self.rotations and self.axis is None:
@@ -97,9 +99,7 @@ class _Motions(Group):
         moved = [Element(m, translation() if i % 4 < 2 else None) for i, m in enumerate(matrices)]
         return moved + [Element(translation=translation(length)) for length in (0.03, 0.5, 1, 3)]
 
-    def near(self, element: Element, step: float, generator: torch.Generator) -> Element | None:
-        if not self.rotations:
-            return None
+    def near(self, element: Element, step: float, generator: torch.Generator) -> Element:
         axis = torch.randn(3, dtype=torch.float64, generator=generator)
         axis = axis if self.axis is None else self.axis * (axis @ self.axis)
         return Element(rotation_about(axis, step) @ element.matrix, element.translation)
@@ -108,7 +108,7 @@ class _Motions(Group):
         step, span, axis = element.translation, self.directions, self.axis
         return (
             not (element.shift or element.orders)
-            and (self.rotations or not element.turns)
+            and (self.rotations or not element.reorients)
             and (self.mirrors or not element.mirrors)
             and (axis is None or torch.allclose(element.matrix @ axis, axis))
             and (step is None or (span is not None and torch.allclose(step @ span.T @ span, step)))
@@ -128,26 +128,31 @@ class _Motions(Group):
             angles = torch.rand(count, dtype=torch.float64, generator=generator) * math.tau
             sampled, axes = rotation_about(self.axis, angles), self.axis[None]
             normal = frame_about(self.axis)[:, 0]
-        mirror = eye - 2 * normal.outer(normal)
+        mirror = reflection(normal)
         if self.mirrors:
             sampled[::2] = sampled[::2] @ mirror
         # Sampling never meets small angles, 90 and 180 degrees, or a plain reflection.
         special = [snap(rotation_about(a, t)) for a in axes for t in (math.pi / 2, math.pi)]
-        small = [self.near(Element(), angle, generator) for angle in (0.01, 0.2)]
-        matrices = [*sampled, *special, *(element.matrix for element in small if element)]
-        return matrices + [mirror, *[-eye] * (self.axis is None)] * self.mirrors
+        small = [self.near(Element(), angle, generator).matrix for angle in (0.01, 0.2)]
+        improper = [mirror, -eye] if self.axis is None else [mirror]
+        return [*sampled, *special, *small, *improper * self.mirrors]
 
 
 class _Permutations(Group):
     name = "permutations"
 
     def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
-        pairs = list(zip(subject.inputs, subject.rows, strict=True))
-        lists = [rows for leaf, rows in pairs if leaf.layout.affine] or [
-            rows for leaf, rows in pairs if leaf.is_real and leaf.layout.per_point
-        ][:1]
+        lists = [leaf.rows for leaf in subject.inputs if leaf.layout.affine]
+        lists = lists or [a.rows for a in subject.inputs if a.is_real and a.layout.per_point][:1]
         counts = dict.fromkeys(rows.shape[-2] for rows in lists if rows.ndim > 1)
-        batches = {len(x): x.flatten().cpu() for leaf, x in pairs if leaf.name.endswith("batch")}
+        labels = [leaf.rows for leaf in subject.inputs if leaf.name.endswith("batch")]
+        batches = {len(rows): rows.flatten().cpu() for rows in labels}
+        for leaf in subject.inputs:
+            if counts and leaf.layout.indices and (leaf.rows >= next(iter(counts))).any():
+                raise ValueError(
+                    f"{leaf.path} holds the index {leaf.value.max()}, but there are "
+                    f"{next(iter(counts))} points. Give it Scalars() if it does not index them."
+                )
 
         def order(n: int) -> Tensor:
             shuffled = torch.randperm(n, generator=generator)
@@ -165,11 +170,7 @@ class _Shifts(Group):
     along: int | None = None
 
     def elements(self, subject: Subject, count: int, generator: torch.Generator) -> list[Element]:
-        shapes = [
-            leaf.layout.to_rows(leaf.value.to("meta")).shape[-1 - leaf.layout.grid_ndim : -1]
-            for leaf in subject.leaves
-            if leaf.layout.grid_ndim
-        ]
+        shapes = [leaf.sides for leaf in subject.leaves if leaf.sides]
         # A shift must be whole cells of every grid, whatever its resolution.
         periods = [math.gcd(*sides) for sides in zip(*shapes, strict=True)]
         periods = [n if self.along in (None, i) else 1 for i, n in enumerate(periods)]
@@ -187,6 +188,8 @@ def resolve(group: Any, planar: bool) -> list[Group]:
     """The factors of ``group``: a name, a group, or several joined by "+" or in a list."""
     if isinstance(group, str):
         return [_named(name, planar) for name in re.split(r"\+(?![^(]*\))", group)]
+    if isinstance(group, Number) or (isinstance(group, Sequence) and not group):
+        return [_named(str(group), planar)]  # which lists the names
     if isinstance(group, Sequence) and all(isinstance(part, str | FiniteGroup) for part in group):
         return [factor for part in group for factor in resolve(part, planar)]
     return [_Finite(finite_group(group))]
@@ -224,8 +227,7 @@ def _named(text: str, planar: bool) -> Group:
 
 def _towards_the_axes(subject: Subject) -> list[Tensor]:
     """Rotate a lone direction close to each axis, where code that builds frames changes branch."""
-    pairs = zip(subject.inputs, subject.rows, strict=True)
-    vectors = [x for leaf, x in pairs if x.shape[-1] == 3 and leaf.layout.irreps.ls == [1]]
+    vectors = [a.rows for a in subject.inputs if (a.rows.shape[-1], a.layout.irreps.ls) == (3, [1])]
     few = [x.reshape(-1, 3)[0].real.cpu() for x in vectors if 0 < x.numel() <= 24]
     if not few or not few[0].any():
         return []
@@ -236,9 +238,8 @@ def _towards_the_axes(subject: Subject) -> list[Tensor]:
 
 
 def _reach(subject: Subject) -> float | None:
-    """The size of the cloud, so that translations neither vanish nor drown it in rounding."""
-    pairs = zip(subject.inputs, subject.rows, strict=True)
-    clouds = [(leaf.layout, rows) for leaf, rows in pairs if leaf.layout.affine]
+    """The size of the cloud, so that translations are neither negligible nor cost it digits."""
+    clouds = [(leaf.layout, leaf.rows) for leaf in subject.inputs if leaf.layout.affine]
     if not clouds:
         return None
     spread = max(layout.spread(rows).item() for layout, rows in clouds)

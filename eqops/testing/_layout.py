@@ -51,19 +51,12 @@ class Layout:
         return [str(block) for block in self.irreps]
 
     @cached_property
-    def sizes(self) -> list[int]:
-        """The width of one channel of each block."""
-        return [irrep.dim for _, irrep in self.stored]
-
-    @cached_property
     def stored(self) -> Irreps:
         return as_irreps(self.irreps, ndim=2) if self.planar else self.irreps
 
     @cached_property
     def channel_of_column(self) -> Tensor:
-        sizes = [
-            size for (n, _), size in zip(self.irreps, self.sizes, strict=True) for _ in range(n)
-        ]
+        sizes = [irrep.dim for copies, irrep in self.stored for _ in range(copies)]
         return torch.repeat_interleave(torch.tensor(sizes, dtype=torch.long))
 
     @cached_property
@@ -111,7 +104,7 @@ class Layout:
         return peaks.scatter_reduce(0, self.channel_of_column, columns, "amax")
 
     def spread(self, rows: Tensor) -> Tensor:
-        """Like :meth:`peak`, without the constant that scalars and positions may carry."""
+        """Like :meth:`peak`, after subtracting the mean from scalars and positions."""
         flat = rows.reshape(-1, rows.shape[-1])
         free = (self.scalar_columns | self.affine).to(rows.device)
         return self.peak(flat - flat.mean(0) * free if free.any() else flat)
@@ -120,10 +113,10 @@ class Layout:
         return (self.shear - (self.shear - 1) * torch.eye(3)).to(like)
 
     def _transform(self, element: Element, rows: Tensor) -> Tensor:
-        if element.turns and element.only_flips and self.grid_ndim:
+        if element.reorients and element.only_flips and self.grid_ndim:
             rows = self._flip(element, rows)
-        elif element.turns:
-            rows = self._turn(element, self._move_cells(element, rows))
+        elif element.reorients:
+            rows = self._rotate(element, self._move_cells(element, rows))
         if self.affine and element.translation is not None:
             rows = rows + element.translation[: rows.shape[-1]].to(rows)
         return rows
@@ -134,7 +127,7 @@ class Layout:
         rows = rows.flip([dim for dim, s in zip(self.grid_dims, senses, strict=False) if s < 0])
         if self.scalar_columns.all():
             return rows
-        signs = self._turn(element, torch.ones(rows.shape[-1])).round().to(rows)
+        signs = self._rotate(element, torch.ones(rows.shape[-1])).round().to(rows)
         if rows.is_contiguous():
             rows.flatten(-2).mul_(signs.repeat(rows.shape[-2]))
             return rows
@@ -157,15 +150,15 @@ class Layout:
             moved = flat.mT.flatten(0, 1).index_select(1, cells.flatten()).view(flat.mT.shape).mT
         return moved.view(*rows.shape[: -1 - self.grid_ndim], *cells.shape, -1)
 
-    def _turn(self, element: Element, rows: Tensor) -> Tensor:
+    def _rotate(self, element: Element, rows: Tensor) -> Tensor:
         if all(irrep.is_scalar() for _, irrep in self.irreps):
             return rows
         blocks = [(n, element.on(irrep).T.to(rows)) for n, irrep in self.stored if n]
         if rows.shape[-1] <= _DENSE:
             return _times(rows, [d for n, d in blocks for _ in range(n)], self.grid_ndim)
         pieces = rows.split([n * len(d) for n, d in blocks], -1)
-        turned = [p.unflatten(-1, (n, -1)) @ d for p, (n, d) in zip(pieces, blocks, strict=True)]
-        return torch.cat([piece.flatten(-2) for piece in turned], -1)
+        rotated = [p.unflatten(-1, (n, -1)) @ d for p, (n, d) in zip(pieces, blocks, strict=True)]
+        return torch.cat([piece.flatten(-2) for piece in rotated], -1)
 
     def _reorder(self, element: Element, rows: Tensor) -> Tensor:
         if self.indices:
@@ -190,8 +183,8 @@ class CustomLayout(Layout):
         return [f"{self.irreps.num_irreps}x{self.size}d"]
 
     @cached_property
-    def sizes(self) -> list[int]:
-        return [self.size]
+    def channel_of_column(self) -> Tensor:
+        return torch.arange(self.irreps.num_irreps).repeat_interleave(self.size)
 
     def represent(self, element: Element) -> Tensor:
         given = element.homogeneous if self.affine else element.matrix
@@ -199,12 +192,11 @@ class CustomLayout(Layout):
         return d.to("cpu", torch.promote_types(d.dtype, torch.float64))
 
     def _transform(self, element: Element, rows: Tensor) -> Tensor:
-        if not (element.turns or (self.affine and element.translation is not None)):
+        if not (element.reorients or (self.affine and element.translation is not None)):
             return rows
-        rows = self._move_cells(element, rows) if element.turns else rows
-        return (rows.unflatten(-1, (-1, self.size)) @ self.represent(element).T.to(rows)).flatten(
-            -2
-        )
+        rows = self._move_cells(element, rows) if element.reorients else rows
+        copies = rows.unflatten(-1, (-1, self.size))
+        return (copies @ self.represent(element).T.to(rows)).flatten(-2)
 
 
 def _rewind(faces: Tensor) -> Tensor:
@@ -220,9 +212,8 @@ def _times(rows: Tensor, blocks: list[Tensor], grid_ndim: int) -> Tensor:
         flat = rows.flatten(-1 - grid_ndim, -2)
         return (torch.block_diag(*blocks).T.contiguous() @ flat.mT).mT.view(rows.shape)
     run = _run(rows, 16 // rows.shape[-1])
-    return (rows.reshape(-1, run * rows.shape[-1]) @ torch.block_diag(*blocks * run)).view(
-        rows.shape
-    )
+    flat = rows.reshape(-1, run * rows.shape[-1])
+    return (flat @ torch.block_diag(*blocks * run)).view(rows.shape)
 
 
 def _column_peaks(rows: Tensor) -> Tensor:

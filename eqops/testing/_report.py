@@ -30,7 +30,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Layer:
-    """The share of one module's output that no action of the worst element explains."""
+    """The relative error of one module's output, against the linear action that fits it best."""
 
     name: str
     error: float
@@ -49,7 +49,7 @@ class Report:
     worst : Element
         The element with the largest error: its ``matrix``, ``translation`` and ``degrees``.
     holds : str or None
-        After a failure, the largest group that does hold, as ``group=`` would spell it.
+        After a failure, the largest subgroup that holds, as a name that ``group=`` accepts.
     axis : Tensor or None
         The unit axis of that group, or the normal of its mirror plane.
     culprit : str or None
@@ -135,9 +135,8 @@ class Report:
         Returns a Matplotlib figure, and saves it if ``path`` is given.
         """
         panels = 2 if self.layers else 1
-        figure = require("matplotlib.figure", "train").Figure(
-            (5 * panels, 3.4), layout="constrained"
-        )
+        figures = require("matplotlib.figure", "train")
+        figure = figures.Figure((5 * panels, 3.4), layout="constrained")
         axes = figure.subplots(1, panels, squeeze=False)[0]
         for mirrors, label, marker in ((False, "rotations", "o"), (True, "with inversion", "x")):
             if pairs := [(g.degrees, _visible(e)) for g, e in self.samples if g.mirrors == mirrors]:
@@ -153,7 +152,7 @@ class Report:
             errors = [_visible(layer.error) for layer in self.layers]
             axes[1].bar(range(len(names)), errors, color=colours, log=True)
             axes[1].set_xticks(range(len(names)), names, rotation=45, ha="right")
-            axes[1].set(ylabel="unexplained share of the output", title="by layer")
+            axes[1].set(ylabel="relative error of the output", title="by layer")
         if path is not None:
             figure.savefig(path)
         return figure

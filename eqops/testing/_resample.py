@@ -12,8 +12,8 @@ def resample(rows: Tensor, matrix: Tensor) -> Tensor:
     source = 2 * (_centres(sides) @ matrix) / torch.tensor(sides)
     fields = rows.reshape(-1, *sides, rows.shape[-1]).movedim(-1, 1)
     places = source.flip(-1).to(rows).expand(len(fields), *source.shape)
-    turned = grid_sample(fields, places, padding_mode="border", align_corners=False)
-    return turned.movedim(1, -1).reshape(rows.shape)
+    rotated = grid_sample(fields, places, padding_mode="border", align_corners=False)
+    return rotated.movedim(1, -1).reshape(rows.shape)
 
 
 def inside(rows: Tensor, ndim: int) -> Tensor:

@@ -95,7 +95,7 @@ class Tensors(Spec):
     """Cartesian tensors ``(..., 3, 3)``, which go to ``R T R^T``, times ``det R`` if ``axial``.
 
     In a plane they may be ``(..., 2, 2)``. The trace, the antisymmetric part and the rest are
-    judged separately.
+    checked separately.
 
     Parameters
     ----------
@@ -197,7 +197,7 @@ class Representation(Spec):
 class Scalars(Spec):
     """Invariant values of any shape and dtype, such as labels or pair distances.
 
-    They are judged as one channel. ``Features("8x0e")`` judges eight columns separately.
+    They are checked as one channel. ``Features("8x0e")`` checks eight columns separately.
 
     Examples
     --------
@@ -212,7 +212,7 @@ class Scalars(Spec):
 
 @dataclass(frozen=True)
 class Indices(Spec):
-    """Numbers of points, such as edges, which permutations relabel. Negative ones are padding.
+    """Point indices, such as edges, which permutations relabel. Negative ones are padding.
 
     Examples
     --------
@@ -225,10 +225,10 @@ class Indices(Spec):
 
 @dataclass(frozen=True)
 class Faces(Spec):
-    """Oriented polygons, as numbers of points along ``corner_dim``.
+    """Oriented polygons, as point indices along ``corner_dim``.
 
     A reflection reverses the corners, so that outward normals stay outward. Permutations relabel
-    them. Negative numbers at the end of a polygon are padding.
+    them. Negative indices at the end of a polygon are padding.
 
     Examples
     --------
@@ -312,7 +312,7 @@ class Grid(Spec):
         ndim = self.ndim or self._count_sides(axes)
         if ndim not in (2, 3) or len(axes) < ndim:
             raise ValueError(
-                f"{path} has shape {tuple(x.shape)}, which is not a {ndim}D field of "
+                f"{path} has shape {tuple(x.shape)}, which is not a 2D or 3D field of "
                 f"{layout.irreps}. A grid is (batch, X, Y, Z, C) or (batch, X, Y, C)."
             )
         if layout.planar and ndim == 3:
@@ -330,5 +330,6 @@ def mismatch(x: Tensor, path: str, layout: Layout) -> ValueError:
     return ValueError(
         f"{path} has shape {tuple(x.shape)}, but irreps {layout.irreps} need axis "
         f"{layout.channel_dim} to have length {layout.irreps.dim} in 3D. Declare the irreps that "
-        "the tensor holds, name their axis with channel_dim=, or name a group of the plane."
+        "the tensor holds, name their axis with channel_dim=, or for 2D data name a 2D group, "
+        'such as "E2".'
     )

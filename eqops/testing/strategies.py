@@ -1,6 +1,6 @@
 """Hypothesis strategies for group elements, irreps, clouds and fields.
 
-Each shrinks to something that can be read: the identity, one scalar, a few points with whole
+Each shrinks to something that can be read: the identity, one scalar, a few points with integer
 coordinates, a small field with one cell set.
 
 Examples
@@ -113,15 +113,15 @@ def clouds(
         pos = torch.cat([half, -half, pos.new_zeros(count % 2, 3)])
     elif kind != "generic":
         pos[:, 1 if kind == "line" else 2 :] = 0
-    turned = pos @ draw(rotations()).T
-    return (pos.round() + 0 if draw(_SIMPLE) else turned).to(dtype)
+    rotated = pos @ draw(rotations()).T
+    return (pos.round() + 0 if draw(_SIMPLE) else rotated).to(dtype)
 
 
 @st.composite
 def features(
     draw: st.DrawFn, irreps: Irreps | str, *shape: int, dtype: torch.dtype = torch.float64
 ) -> Tensor:
-    """Values ``(*shape, irreps.dim)``: a few small whole numbers among zeros, or normal samples."""
+    """Values ``(*shape, irreps.dim)``: a few small integers among zeros, or normal samples."""
     simple, kept, seed = draw(_SIMPLE), draw(st.integers(1, 4)), draw(_SEEDS)
     x = _normal((*shape, Irreps(irreps).dim), seed)
     if simple:

@@ -14,7 +14,7 @@ SMALL = {"size": 4, "radius": 0.8, "width": 4, "depth": 1}
 
 
 class Twin(nn.Module):
-    """A sound model of one scalar and one vector, unless it has a ``fault``."""
+    """A correct model of one scalar and one vector, unless it has a ``fault``."""
 
     def __init__(self, irreps_in, irreps_out, *, conditions, directions, fault=None):
         super().__init__()
@@ -40,7 +40,7 @@ class Twin(nn.Module):
             "rounded": lambda: x.float().to(x.dtype),
             "overwriting": lambda: x * features.add_(1).mean(),
         }.get(fault, lambda: x)()
-        numbers = cloud.mean(cloud.features) + (fault != "deaf") * cloud.conditions
+        numbers = cloud.mean(cloud.features) + (fault != "unconditioned") * cloud.conditions
         along = (x * cloud.at_queries(cloud.directions[:, 0])).sum(1, keepdim=True)
         gains = self.gains.detach() if fault == "frozen" else self.gains
         scalar = (gains[0] * along + gains[1] * cloud.at_queries(numbers)).sin()
@@ -49,7 +49,7 @@ class Twin(nn.Module):
         return {"zero": 0 * y, "constant": 0 * y + y.new_tensor([1, 0, 0, 0])}.get(fault, y)
 
 
-def test_the_sound_twin_passes_and_is_left_alone():
+def test_the_correct_twin_passes_and_is_left_alone():
     model, state = Twin("", "", conditions=1, directions=""), torch.get_rng_state()
     results = assert_contract(model, "0e", "0e + 1o", conditions=1, directions="1o")
     assert results == dict.fromkeys(CONTRACT, "passed")
@@ -60,14 +60,14 @@ def test_the_sound_twin_passes_and_is_left_alone():
 @pytest.mark.parametrize(
     "fault, check, message",
     [
-        ("deaf", "output", "does not depend on conditions"),
+        ("unconditioned", "output", "does not depend on conditions"),
         ("overwriting", "output", "overwrote its input features"),
         ("cubic", "equivariance", "FAILED"),
         ("uncentred", "equivariance", "FAILED"),
         ("no vector", "equivariance", "1x1o is the same at every point"),
         ("leaky", "batch", "against the loop"),
         ("ordered", "order", "Reordering"),
-        ("by queries", "queries", "Asking at some"),
+        ("by queries", "queries", "Querying some"),
         ("stale", "prepare", "other weights"),
         ("detached", "gradients", "change of pos"),
         ("frozen", "gradients", "change of the parameters"),
@@ -85,6 +85,11 @@ def test_each_check_fails_on_its_broken_twin(fault, check, message):
 def test_no_check_passes_a_constant(fault, check):
     with pytest.raises(AssertionError, match="proves nothing"):
         assert_contract(Twin, options={"fault": fault}, only=check)
+
+
+def test_what_is_no_point_model_is_told_the_signature():
+    with pytest.raises(TypeError, match=r"called as model\(pos, features"):
+        assert_contract(Gate("1o"))
 
 
 def test_eqgino_keeps_it():

@@ -76,6 +76,7 @@ KINDS = {
     "cached property": (_cached, lambda o: o.centred, Points()),
     "__array__": (lambda p: WithUnit(p, 2.0), lambda o: np.asarray(o) * o.unit, Points()),
     "dlpack": (OnlyDLPack, torch.from_dlpack, Points()),
+    "big-endian": (lambda p: p.numpy().astype(">f8"), lambda o: o.astype(float), Points()),
     "list": (lambda p: p.tolist(), np.array, Points()),
     "adapter": (
         lambda p: json.dumps(p.tolist()),
@@ -113,17 +114,17 @@ class Computed:
         return 0.529 * self._bohr
 
 
-POS = torch.randn(8, 3)
+POS = torch.randn(8, 3, generator=torch.Generator().manual_seed(0))
 
 
 @pytest.mark.parametrize(
     ("value", "spec", "message"),
     [
-        (object(), Points(), "reaches no array"),
-        ("pos.xyz", Points(), "reaches no array"),
-        (None, Vectors(), "reaches no array"),
-        ({"a": "b"}, Vectors(), "reaches no array"),
-        ([POS, iter(POS)], Vectors(), r"args\[1\]\[1\] reaches no array"),
+        (object(), Points(), "has a spec but holds no array"),
+        ("pos.xyz", Points(), "has a spec but holds no array"),
+        (None, Vectors(), "has a spec but holds no array"),
+        ({"a": "b"}, Vectors(), "has a spec but holds no array"),
+        ([POS, iter(POS)], Vectors(), r"args\[1\]\[1\] has a spec but holds no array"),
         (Holder(pos=POS, wind=POS + 1), Points(), "several arrays"),
         (Holder(pos=POS, wind=POS + 1), {"pos": Points()}, r"\.wind is a floating-point"),
         (Holder(pos=POS, wind=Holder(x=POS + 1)), {"pos": Points()}, r"\.wind\.x is a floating"),
@@ -141,7 +142,7 @@ def test_inputs_that_cannot_be_transformed_are_refused(value, spec, message):
 
 @pytest.mark.parametrize("second", [None, object(), "text", {}])
 def test_an_output_spec_must_reach_an_array(second):
-    with pytest.raises(TypeError, match=r"output\[1\] reaches no array"):
+    with pytest.raises(TypeError, match=r"output\[1\] has a spec but holds no array"):
         check_equivariance(lambda v: (v, second), POS, inputs="1o", output=("1o", "1o"))
 
 
@@ -162,21 +163,6 @@ def test_one_default_for_the_other_keys(default):
     assert any("three components: args[0]['dipole']" in note for note in report.notes)
 
 
-@pytest.mark.parametrize(
-    ("inputs", "group"), [(Scalars(), "O3"), ("3x0e", "O"), ("1o", "O3 + shifts")]
-)
-def test_nothing_passes_unless_an_input_moves(inputs, group):
-    report = check_equivariance(torch.norm, POS, inputs=inputs, output="0e", group=group)
-    assert report.verdict == "inconclusive" and "changes any input" in str(report.notes)
-
-
-def test_an_input_that_the_group_fixes_is_replaced_by_a_nearby_one():
-    specs = {"inputs": "1o", "output": "1o", "group": "C4"}
-    up = torch.tensor([[0.0, 0, 1]])
-    assert check_equivariance(torch.tanh, up, **specs).passed
-    assert check_equivariance(torch.relu, up, **specs).verdict == "failed"
-
-
 def test_nearby_inputs_keep_a_cell_far_from_flat():
     """The dead output makes the tester try distant inputs."""
     cell, volumes = torch.diag(torch.tensor([30.0, 3, 3])), []
@@ -187,11 +173,3 @@ def test_nearby_inputs_keep_a_cell_far_from_flat():
 
     report = check_equivariance(fn, cell, inputs=Vectors(), output="0e", samples=2)
     assert report.verdict == "inconclusive" and 100 < min(volumes) < 0.99 * max(volumes)
-
-
-def test_the_default_group_says_that_it_does_not_translate():
-    specs = {"inputs": Points(), "output": "0e", "samples": 2}
-    assert "never translates" in str(check_equivariance(torch.norm, POS, **specs))
-    assert not check_equivariance(torch.norm, POS, **specs, group="O3").notes
-    vectors = check_equivariance(torch.norm, POS, **specs | {"inputs": "1o"}, group="E3")
-    assert vectors.notes == ["No input is Points(), so nothing was translated."]

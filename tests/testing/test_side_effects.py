@@ -98,7 +98,8 @@ def test_a_pending_backward_pass_survives():
 
 def test_a_lazy_module_stays_lazy():
     model = nn.LazyLinear(3)
-    assert not check_equivariance(model, torch.randn(9, 3), inputs="1o", output="1o", samples=2)
+    report = check_equivariance(model, torch.randn(9, 3), inputs="1o", output="1o", samples=2)
+    assert not report.passed and "random numbers" not in str(report)
     assert model.has_uninitialized_params()
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from eqops.testing._diagnosis.subgroup import Subgroups
 from tests.testing.zoo.base import FAULT, score
 from tests.testing.zoo.catalogue import MAKERS
 
@@ -12,6 +13,8 @@ CASES += [("e3nn_network_built_in_float32_with_fault", dtype) for dtype in DTYPE
 
 @pytest.mark.filterwarnings("ignore:`torch.jit")
 @pytest.mark.parametrize(("name", "dtype"), dict.fromkeys(CASES), ids=str)
-def test_verdict_and_culprit(name, dtype):
+def test_verdict_and_culprit(name, dtype, monkeypatch):
+    # The search for an oblique axis affects neither, and has its own tests.
+    monkeypatch.setattr(Subgroups, "_spread", lambda self, about: [])
     entry, report, _, _ = score(MAKERS[name], dtype, seed=0)
     assert (report.verdict, report.culprit) == (entry.verdict, entry.culprit), report

@@ -15,6 +15,10 @@ from .._specs import Features, Points, Scalars
 from ._subject import PER_POINT, Inputs, Subject, run, subject_of
 
 _ROUNDING = 1e-8  # of float64, with room for a deep model
+_SIGNATURES = (
+    "assert_contract takes a module that is called as model(pos, features, ...), or a factory "
+    "(irreps_in, irreps_out, *, conditions, directions). For anything else use check_equivariance."
+)
 
 
 def assert_contract(
@@ -33,7 +37,7 @@ def assert_contract(
 ) -> dict[str, str]:
     """Check a point model, or a factory of them, against the contract in :doc:`/conventions`.
 
-    The checks run on the CPU, on copies with disturbed weights. ``CONTRACT`` names them. The model
+    The checks run on the CPU, on copies with perturbed weights. ``CONTRACT`` names them. The model
     and the random state are left as they were.
 
     Parameters
@@ -78,7 +82,13 @@ def assert_contract(
     with torch.random.fork_rng(devices=[]), torch.device("cpu"), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
         subject = subject_of(model, given, **rest)
-        run(subject.model, subject.shape())  # a model that cannot be called keeps its own traceback
+        try:
+            y = run(subject.model, subject.shape())
+        except TypeError as error:
+            error.add_note(_SIGNATURES)
+            raise
+        if not isinstance(y, Tensor):
+            raise TypeError(f"The model returns a {type(y).__name__}. It must return one tensor.")
         for name in names:
             torch.default_generator.manual_seed(seed + 1)
             try:
@@ -175,7 +185,7 @@ def _queries(subject: Subject) -> str | None:
     if subject.takes("query_features"):
         queries["query_features"] = inputs["features"][rows]
     at_queries = run(subject.model, inputs | queries)
-    _same(at_queries, run(subject.model, inputs)[rows], "Asking at some of the points", 1e-6)
+    _same(at_queries, run(subject.model, inputs)[rows], "Querying some of the input points", 1e-6)
     return None
 
 
@@ -193,7 +203,7 @@ def _prepare(subject: Subject) -> str | None:
 
 
 def _gradients(subject: Subject) -> str | None:
-    """Autograd agrees with finite differences. By the geometry it may raise instead."""
+    """Autograd agrees with finite differences. A gradient with respect to geometry may raise."""
     inputs, model, refused = subject.shape(), subject.model, []
     weights = {name: x.detach() for name, x in model.named_parameters() if x.requires_grad}
     y = run(model, inputs)
@@ -211,9 +221,9 @@ def _gradients(subject: Subject) -> str | None:
         try:
             _same_slope(loss, {name: x}, name)
         except (RuntimeError, ValueError) as error:
-            _require(name not in ("features", "conditions"), f"The gradient by {name}: {error}")
+            _require(name not in ("features", "conditions"), f"No gradient for {name}: {error}")
             refused.append(name)
-    return f"passed; a gradient by {', '.join(refused)} raises" if refused else None
+    return f"passed; the gradient for {', '.join(refused)} raises" if refused else None
 
 
 def _float64(subject: Subject) -> None:

@@ -32,7 +32,7 @@ class Subject:
     size: float
 
     def fresh(self) -> Any:
-        """Another model, in eval mode. Its weights are disturbed, since zeros would hide faults."""
+        """Another model, in eval mode. Its weights are perturbed, since zeros would hide faults."""
         if isinstance(self.source, nn.Module):
             model = copy.deepcopy(self.source).cpu()
         else:

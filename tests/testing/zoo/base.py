@@ -43,6 +43,13 @@ def score(maker, dtype, seed):
     return entry, report, report.verdict == entry.verdict, report.culprit == entry.culprit
 
 
+def verdicts(fn, args, *groups, **specs):
+    reports = [
+        check_equivariance(fn, args, group=g, samples=4, diagnose=False, **specs) for g in groups
+    ]
+    return [report.verdict for report in reports]
+
+
 def broken(entry, culprit=None):
     entry.verdict, entry.culprit = "failed", culprit
     return entry

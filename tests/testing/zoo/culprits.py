@@ -296,13 +296,13 @@ def posed_lattice_with_fault_outside_modules(eps):
 
 
 def _averaged(head):
-    turns = cube_rotations()
-    turns = turns[(turns.diagonal(dim1=1, dim2=2) != 0).all(1)]
+    cube = cube_rotations()
+    flips = cube[(cube.diagonal(dim1=1, dim2=2) != 0).all(1)]
 
     def wiring(self, v):
-        return self.head(sum(self.net(v @ g.T) @ g for g in turns.to(v)))
+        return self.head(sum(self.net(v @ g.T) @ g for g in flips.to(v)))
 
-    return on_vectors(Wire(wiring, net=mlp(3, 8, 3), head=head), group=turns)
+    return on_vectors(Wire(wiring, net=mlp(3, 8, 3), head=head), group=flips)
 
 
 def average_over_a_group(eps):

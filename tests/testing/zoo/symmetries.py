@@ -126,7 +126,7 @@ def hexagonal(eps):
     return on_vectors(_sixfold, "0e", FiniteGroup([[[c, -s], [s, c]]]))
 
 
-def hexagonal_under_quarter_turns(eps):
+def hexagonal_under_c4(eps):
     return broken(on_vectors(_sixfold, "0e", FiniteGroup([[[0, -1], [1, 0]]])))
 
 

@@ -1,4 +1,4 @@
-"""Judging a model whose random numbers stay in place when its input is transformed."""
+"""Equivariance in distribution, for models that draw random numbers in training mode."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from ._element import Element
-from ._trial import Trial
+from .._element import Element
+from .trial import Trial
 
 _DRAWS = 96
 _SHUFFLES = 500

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from e3nn.o3 import Irrep, Irreps
 
-from ._arrays import is_array, is_number, is_real, to_tensor
-from ._containers import Route, attributes_of, contents, is_setting, items_of, rebuild
-from ._specs import Adapter, Features, Scalars, Spec
+from .._arrays import is_array, is_number, is_real, to_tensor
+from .._specs import Adapter, Features, Scalars, Spec
+from .containers import Route, attributes_of, contents, is_setting, items_of, rebuild
 
 MISSING: Any = object()
 _DEPTH = 2  # of plain objects in each other, searched for arrays that were given no spec
@@ -79,7 +79,7 @@ class Tree:
             private = node.in_object and node.path.rpartition(".")[2].startswith("_")
             depth = 0 if private else _DEPTH - node.in_object
             self.slots += [
-                Slot(node.path + _spell(route), found, in_object=True)
+                Slot(node.path + _dotted(route), found, in_object=True)
                 for route, found in contents(value, depth)
                 if _is_real_array(found) and to_tensor(found).any()
             ]
@@ -161,7 +161,7 @@ def _match(spec: Any, keys: list[Any], path: str) -> Mapping[Any, Any]:
     if hasattr(spec, "_asdict") or not isinstance(spec, Mapping):
         if len(spec) > len(keys):
             raise ValueError(
-                f"{path} has {len(keys)} entries, but there are {len(spec)} specs. "
+                f"{path} has length {len(keys)}, but its specs have length {len(spec)}. "
                 "Specs nest like the values: give one for each."
             )
         return dict(zip(keys, spec, strict=False))
@@ -171,7 +171,7 @@ def _match(spec: Any, keys: list[Any], path: str) -> Mapping[Any, Any]:
 
 
 def _is_list_of_numbers(value: Any, spec: Any) -> bool:
-    """Whether this is an array spelled in Python, such as ``[0.0, 0.0, -9.8]``."""
+    """Whether this is an array written as a list, such as ``[0.0, 0.0, -9.8]``."""
 
     def shape(x: Any) -> tuple[int, ...] | None:
         if type(x) not in (list, tuple):
@@ -198,7 +198,7 @@ def _spec_of_its_array(node: Slot) -> dict[Any, Any]:
     if len(routes) > 1 and not isinstance(node.spec, Scalars):
         raise ValueError(
             f"{node.path} is a {type(node.value).__name__} with several arrays "
-            f"({', '.join(map(_spell, routes))}), so one spec is ambiguous. Give a dict of specs "
+            f"({', '.join(map(_dotted, routes))}), so one spec is ambiguous. Give a dict of specs "
             'by attribute, such as {"positions": Points(), "cell": Vectors()}.'
         )
     specs: dict[Any, Any] = {}
@@ -223,12 +223,12 @@ def _insert(specs: dict[Any, Any], route: Route, spec: Any, default: dict[Any, A
     specs[route[-1]] = spec
 
 
-def _spell(route: Route) -> str:
+def _dotted(route: Route) -> str:
     return "".join(f".{key}" for key in route)
 
 
 def _unreached(node: Slot) -> TypeError:
     return TypeError(
-        f"The spec of {node.path} reaches no array: it is {type(node.value).__name__}. Name its "
-        "attributes in a dict, describe it with Adapter(spec, unpack, pack), or give None."
+        f"{node.path} has a spec but holds no array: its type is {type(node.value).__name__}. Name "
+        "its attributes in a dict, describe it with Adapter(spec, unpack, pack), or give None."
     )

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ._containers import contents, items_of
-from ._sandbox import is_wrapped
-from ._wide import ESCAPES, EagerMode
+from .._calls.containers import contents, items_of
+from .._calls.sandbox import is_wrapped
+from .._calls.wide import ESCAPES, EagerMode
 
 Key = tuple[str, str, int, int]  # the module's name, "in" or "out", its call, the tensor's place
 Call = tuple[nn.Module, int]
@@ -152,7 +152,7 @@ class Trace(EagerMode):
         if x.layout != torch.strided or self.problem:
             return
         self._busy = True
-        # A dict that every module hands on would else be copied, and examined, for each.
+        # A dict that every module passes on would otherwise be copied, and examined, for each.
         kept = self._kept.get(x)
         if kept is None or kept.shape != x.shape or not torch.equal(kept, x):
             self._kept[x] = kept = x.detach().clone()

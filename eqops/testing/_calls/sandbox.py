@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.parameter import is_lazy
 
-from ._arrays import is_real
+from .._arrays import is_real
 
 Weigh = Callable[[Tensor, str], Tensor]  # from a parameter and its name to a new tensor
 
@@ -61,7 +61,7 @@ class Sandbox(ExitStack):
 
     @contextmanager
     def discovering(self) -> Iterator[None]:
-        """Also take hold of every module that is called in this block."""
+        """Also hold every module that is called in this block."""
 
         def notice(module: nn.Module, _: Any) -> None:
             # A copy made inside torch.func.grad is no real tensor, but nothing is written there.
@@ -149,22 +149,19 @@ class Sandbox(ExitStack):
 
     def _lend_weights(self, module: nn.Module) -> None:
         for weight in module.parameters(recurse=False):
-            if weight in self._weights or is_lazy(weight):
-                continue
-            if weight.is_leaf and not (is_wrapped(weight) or weight.is_inference()):
-                self._weights.add(weight)
+            free = weight not in self._weights and not is_lazy(weight) and weight.is_leaf
+            if free and not (is_wrapped(weight) or weight.is_inference()):
                 self._lend(weight)
 
     def _lend(self, weight: Tensor) -> None:
         """Let the model work on a copy, since it may write to its weights or call backward()."""
+        self._weights.add(weight)
         self.callback(setattr, weight, "grad", weight.grad)
         self.callback(setattr, weight, "data", weight.data)
         copy = weight.detach().clone()
         if self._random and is_real(copy) and copy.numel():
-            noise = (
-                torch.rand(copy.shape, generator=self._random, dtype=copy.dtype, device="cpu") - 0.5
-            )
-            copy += noise.to(copy.device) * (copy.abs().mean().item() or 1.0)
+            noise = torch.rand(copy.shape, generator=self._random, dtype=copy.dtype, device="cpu")
+            copy += (noise.to(copy.device) - 0.5) * (copy.abs().mean().item() or 1.0)
         weight.grad, weight.data = None, copy
 
 

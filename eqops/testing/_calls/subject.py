@@ -4,20 +4,22 @@ import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
-from .._checks import check_finite
-from ._arrays import Restore, is_number, is_real, restorer, to_tensor
-from ._element import Element
-from ._layout import CustomLayout, Layout
-from ._sandbox import Sandbox
-from ._specs import Indices, Scalars, Spec, mismatch
-from ._tree import MISSING, Slot, Tree
-from ._wide import Wide
+from ..._checks import check_finite
+from .._arrays import Restore, is_number, is_real, restorer, to_tensor
+from .._element import Element
+from .._layout import CustomLayout, Layout
+from .._specs import Indices, Scalars, Spec, mismatch
+from .sandbox import Sandbox
+from .tree import MISSING, Slot, Tree
+from .wide import Wide
 
 Rows = list[Tensor]
 
@@ -29,6 +31,16 @@ class Leaf:
     path: str
     layout: Layout
     value: Tensor
+
+    @cached_property
+    def rows(self) -> Tensor:
+        return self.layout.to_rows(self.value.detach())
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """Of a grid. Anything else has none."""
+        ndim = self.layout.grid_ndim
+        return tuple(self.rows.shape[-1 - ndim : -1]) if ndim else ()
 
     @property
     def is_real(self) -> bool:
@@ -72,9 +84,11 @@ class Subject:
         for slot in slots:
             self._add_input(slot)
         self._check_plane(planar)
-        self.rows = [leaf.layout.to_rows(leaf.value.detach()) for leaf in self.inputs]
+        self.rows = [leaf.rows for leaf in self.inputs]
+        lazy = any(is_lazy(x) for m in sandbox.modules for x in m.parameters(recurse=False))
         with sandbox.discovering():
-            result = self._first_call(self.rows)
+            for _ in range(1 + lazy):  # drawing the initial weights does not make a model random
+                result = self._first_call(self.rows)
         self.random = sandbox.drew_random_numbers()
         results = Tree(result, self._output_spec, "output").slots
         _require_specs(results, "to leave it unchecked")
@@ -82,8 +96,8 @@ class Subject:
             self._add_output(slot)
         if not self.outputs:
             raise ValueError(
-                f"The function returned {type(result).__name__} with no array that has a spec, "
-                "so there is nothing to check. Return an array and describe it with output=."
+                f"There is nothing to check: the function returned a {type(result).__name__} with "
+                "no array that has a spec. Return an array and describe it with output=."
             )
         self._check_plane(planar)
         paths = {leaf.path for leaf in self.leaves}
@@ -220,6 +234,8 @@ class Subject:
             spec = Indices() if _names_indices(path) else Scalars()
         if isinstance(spec, Spec) or isinstance(slot.value, Tensor | np.ndarray):
             self._arrays[path] = x, restorer(slot.value)
+        if isinstance(spec, Spec) and x.layout != torch.strided:
+            raise ValueError(f"{path} is sparse. Pass it dense, or give it the spec None.")
         layout = spec.fit(x, path) if isinstance(spec, Spec) else None
         still = layout is None or bool(layout.scalar_columns.all())
         if still and not slot.listed and is_real(x) and x.shape[-1:] == (3,) and x.any():
@@ -230,7 +246,7 @@ class Subject:
         check_finite(x, path)
         if not (is_real(x) or still):
             raise ValueError(
-                f"{path} has dtype {x.dtype}, which cannot hold rotated {layout.irreps}. "
+                f"{path} has dtype {x.dtype}, but rotated {layout.irreps} are not integers. "
                 "Pass it as floating point."
             )
         self.inputs.append(Leaf(path, layout, x))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ._explain import Pair
+from .explain import Pair
 
 _MOST_COLUMNS = 300
 

@@ -14,7 +14,7 @@ import torch
 from e3nn.o3 import Irrep, Irreps
 from torch import Tensor, nn
 
-from ._arrays import is_array, is_number
+from .._arrays import is_array, is_number
 
 Route = tuple[Any, ...]  # the keys and attribute names that lead to a value
 _SETTINGS = (str, bytes, type, range, slice, Enum, PurePath, Irreps, Irrep, np.dtype, nn.Module)
@@ -56,7 +56,7 @@ def attributes_of(value: Any) -> dict[str, Any]:
 def contents(value: Any, depth: int, *, private: bool = False) -> Iterator[tuple[Route, Any]]:
     """Everything that ``value`` holds, through at most ``depth`` plain objects.
 
-    An object that another keeps in a private attribute is its own affair, unless ``private``.
+    Objects in private attributes are opened only if ``private``.
     """
     yield (), value
     if is_array(value):

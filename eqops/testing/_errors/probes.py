@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ._layout import CustomLayout
-from ._subject import Leaf, Rows, Subject
+from .._calls.subject import Leaf, Rows, Subject
+from .._layout import CustomLayout
 
 _POOL = 100_003  # a prime, so that repeating this many random numbers lines up with no grid
 

@@ -1,29 +1,31 @@
 """What a plain and a transformed run show about each tensor between the modules."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from ._element import Element
-from ._explain import Explainer, Finding, Pair, State
-from ._matching import Matching, match_rows, row_axis
-from ._subject import Rows
-from ._trace import Key, Node, Trace
-from ._trial import Trial
+from .._calls.subject import Rows
+from .._element import Element
+from .._errors.trial import Trial
+from .explain import Explainer, Finding, Pair, State
+from .matching import Matching, match_rows, row_axis
+from .trace import Key, Node, Trace
 
 RESULT: Key = ("", "result", 0, 0)
 _MOST_INPUTS = 256  # enough to fit an action on one pooled row of 160 channels
 
 
+@dataclass
 class Run:
     """The tensors of f(x) and of f(g x) for one x."""
 
-    def __init__(self, rows: Rows, before: dict[Key, Tensor], after: dict[Key, Tensor]) -> None:
-        self.rows, self.before, self.after = rows, before, after
-        self._matchings: dict[int, Matching | None] = {}
+    rows: Rows
+    before: dict[Key, Tensor]
+    after: dict[Key, Tensor]
+    _matchings: dict[int, Matching | None] = field(default_factory=dict)
 
     def pair(self, key: Key) -> Pair | None:
         both = key in self.before and key in self.after
@@ -61,9 +63,7 @@ class Evidence:
         wrong = [y for y, fails in zip(outputs, failing, strict=True) if fails]
         self.nodes = {**self.trace.nodes, RESULT: Node(wrong[0], self.trace.sources(wrong))}
         shapes = [node.value.shape for node in self.nodes.values()]
-        explainer.counts |= {
-            s[0] for s in shapes if len(s) == 2 and s[1] == 3
-        }  # fixed lattices too
+        explainer.counts |= {s[0] for s in shapes if s[1:] == (3,)}  # fixed lattices too
         size = sum({id(node.value): node.value.numel() for node in self.nodes.values()}.values())
         self._room = min(_MOST_INPUTS, 2**25 // max(1, size))
 
@@ -72,14 +72,14 @@ class Evidence:
         reached, waiting = {start}, [start]
         while waiting:
             for parent in sorted(self.nodes[waiting.pop()].parents - reached):
-                if least == State.TIDY or self.state(parent) >= least:
+                if least == State.OK or self.state(parent) >= least:
                     reached.add(parent)
                     waiting.append(parent)
         return [key for key in self.nodes if key in reached]
 
     def origins(self, keys: list[Key], state: State) -> list[Key]:
-        """The tensors in this state that were computed from sounder ones, earliest first."""
-        sound = State.SKEWED if state == State.BROKEN else State.TIDY
+        """The tensors in this state whose sources are in a better one, earliest first."""
+        sound = State.SKEWED if state == State.BROKEN else State.OK
         return [key for key in keys if self.state(key) == state and self._has_sources(key, sound)]
 
     def state(self, key: Key) -> State:
@@ -106,10 +106,10 @@ class Evidence:
         if not pairs:
             return Finding(State.UNKNOWN, math.nan)
         finding, mistyped = self._judge(key, pairs)
-        if finding.state != State.TIDY and (matched := self._matched(key)):
+        if finding.state != State.OK and (matched := self._matched(key)):
             pairs, unique = matched
             finding, mistyped = min((finding, mistyped), self._judge(key, pairs))
-            if finding.state != State.TIDY and not unique:
+            if finding.state != State.OK and not unique:
                 return Finding(State.UNKNOWN, math.nan, reordered=True)
         self.mistyped |= {key} if mistyped else set()
         return finding
@@ -151,9 +151,9 @@ class Evidence:
         """Also whether the tensor contradicts the irreps that its module declares."""
         error = self._declared_error(key, pairs[0])
         if error is not None and error <= self.explainer.threshold:
-            return Finding(State.TIDY, error), False
+            return Finding(State.OK, error), False
         finding = self.explainer.explain(pairs)
-        # Inside a canonical frame, declared vectors stand still, and that is no fault.
+        # Inside a canonical frame, declared vectors are invariant, which is no fault.
         if error is not None and key[1] == "out" and self._takes_declared_input(key):
             return Finding(max(finding.state, State.SKEWED), error, finding.skew), True
         return finding, False
@@ -174,7 +174,7 @@ class Evidence:
         return (_finite(pairs), all(found)) if found else None
 
     def _has_sources(self, key: Key, worst: State) -> bool:
-        """Whether nothing worse than ``worst`` lies between this tensor and tidy ones."""
+        """Whether nothing worse than ``worst`` lies between this tensor and equivariant ones."""
         if any(self.state(parent) > worst for parent in self.nodes[key].parents):
             return False
         return all(self.state(k) <= worst for k in self.upstream(key)[:-1])
@@ -188,11 +188,9 @@ class Evidence:
     def _takes_declared_input(self, key: Key) -> bool:
         pairs = [(k, pair) for k in self.inputs(key[0], key[2]) for pair in self.pairs(k, 1)[:1]]
         errors = [e for k, pair in pairs if (e := self._declared_error(k, pair)) is not None]
-        moves = any(
-            not torch.allclose(*pair) for _, pair in pairs if pair[0].shape == pair[1].shape
-        )
-        turns = moves or self.explainer.sides is not None
-        return key[3] == 0 and turns and min(errors, default=0) <= self.explainer.threshold
+        moves = any(x.shape == y.shape and not torch.allclose(x, y) for _, (x, y) in pairs)
+        moves = moves or self.explainer.sides is not None
+        return key[3] == 0 and moves and min(errors, default=0) <= self.explainer.threshold
 
     def _is_rearranged(self, key: Key, error: float) -> bool:
         """A pose permutes a lattice's cells. An average over frames permutes a module's calls."""

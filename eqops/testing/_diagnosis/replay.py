@@ -1,4 +1,4 @@
-"""Clearing a module whose output is wrong only because a vector that it got did not rotate."""
+"""Ruling out a module whose output is wrong only because an input vector was not rotated."""
 
 from dataclasses import dataclass
 
@@ -6,36 +6,36 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor
 
-from ._element import Element
-from ._evidence import Evidence, Run
-from ._explain import State
-from ._layout import Layout
-from ._trace import Key
+from .._element import Element
+from .._layout import Layout
+from .evidence import Evidence, Run
+from .explain import State
+from .trace import Key
 
 Reading = tuple[Irreps, int]  # what an input may hold, and along which axis
 
 
 @dataclass(frozen=True)
-class Excuse:
-    """The input at fault, and whether what stood still in it is one direction."""
+class WrongInput:
+    """The input at fault, and whether its unrotated part is one direction."""
 
     source: Key
     one_direction: bool
 
 
-def alibi(evidence: Evidence, key: Key) -> Excuse | None:
+def wrong_input(evidence: Evidence, key: Key) -> WrongInput | None:
     """Run the maker of ``key`` again with its vectors rotated as they should have been."""
     call, element = evidence.nodes[key].call, evidence.element
-    if call is None or not element.turns or (element.mirrors and element.degrees < 1e-6):
+    if call is None or not element.reorients or (element.mirrors and element.degrees < 1e-6):
         return None
     module, number = call
     if type(module).__module__ == "torch.nn.modules.activation":  # it never acts on vectors
         return None
     found = [
-        (source, reading, excuse)
+        (source, reading, wrong)
         for source in evidence.inputs(evidence.names[module], number)
         for reading in _readings(evidence, source)
-        if (excuse := _misbehaves(evidence, source, reading))
+        if (wrong := _misbehaves(evidence, source, reading))
     ]
     together = list({item[0]: item for item in reversed(found)}.values())[::-1]
     for group in [[item] for item in found[:8]] + [together] * (len(together) > 1):
@@ -47,7 +47,7 @@ def alibi(evidence: Evidence, key: Key) -> Excuse | None:
                     evidence.trial.subject.flush()
                 replayed = evidence.record(run.rows, element, swaps)
                 pairs += [(run.before[key], replayed[key])] if key in replayed else []
-        if pairs and evidence.explainer.explain(pairs).state == State.TIDY:
+        if pairs and evidence.explainer.explain(pairs).state == State.OK:
             return group[0][2]
     return None
 
@@ -68,9 +68,8 @@ def _readings(evidence: Evidence, key: Key) -> list[Reading]:
 def _fits(evidence: Evidence, run: Run, key: Key, reading: Reading) -> bool:
     """In another run the axis may have another length, if it lists edges after all."""
     axis = reading[1]
-    return (
-        key in run.before and run.before[key].shape[axis] == evidence.nodes[key].value.shape[axis]
-    )
+    length = evidence.nodes[key].value.shape[axis]
+    return key in run.before and run.before[key].shape[axis] == length
 
 
 def _rotated(evidence: Evidence, x: Tensor, reading: Reading) -> Tensor:
@@ -81,8 +80,8 @@ def _rotated(evidence: Evidence, x: Tensor, reading: Reading) -> Tensor:
     return layout.act(Element(evidence.element.matrix), rows).movedim(-1, axis)
 
 
-def _misbehaves(evidence: Evidence, key: Key, reading: Reading) -> Excuse | None:
-    """Whether this input is distorted, or stands still where a vector would have rotated."""
+def _misbehaves(evidence: Evidence, key: Key, reading: Reading) -> WrongInput | None:
+    """Whether this input is distorted, or is unchanged where a vector would have rotated."""
     for before, after in evidence.pairs(key, 1)[:1]:
         expected = _rotated(evidence, before, reading)
         if not before.shape == after.shape == expected.shape:
@@ -92,10 +91,10 @@ def _misbehaves(evidence: Evidence, key: Key, reading: Reading) -> Excuse | None
         if not wrong.any():
             return None
         if evidence.state(key) == State.SKEWED:
-            return Excuse(key, False)
+            return WrongInput(key, False)
         scalars = _rotated(evidence, before, (Irreps(f"{before.shape[reading[1]]}x0e"), reading[1]))
         if ((after - scalars).abs() <= limit)[wrong].all():
             still = (after * wrong).movedim(reading[1], -1)
             sizes = torch.linalg.svdvals(still.reshape(-1, still.shape[-1]).double().cpu())
-            return Excuse(key, bool((sizes[1:] <= 1e-3 * sizes[0]).all()))
+            return WrongInput(key, bool((sizes[1:] <= 1e-3 * sizes[0]).all()))
     return None

@@ -1,4 +1,4 @@
-"""Whether some linear action of an element takes a hidden tensor to its transformed twin."""
+"""Whether some linear action of an element maps a hidden tensor of f(x) to that of f(g x)."""
 
 import math
 from collections.abc import Iterator
@@ -9,9 +9,9 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor
 
-from ._element import Element
-from ._layout import Layout
-from ._subject import Subject
+from .._calls.subject import Subject
+from .._element import Element
+from .._layout import Layout
 
 Pair = tuple[Tensor, Tensor]  # a tensor from f(x), and the same one from f(g x)
 _WIDEST = 512
@@ -20,7 +20,7 @@ _FITTED_ROWS = 4096
 
 
 class State(IntEnum):
-    TIDY = 0  # an orthogonal action explains it
+    OK = 0  # an orthogonal action explains it
     SKEWED = 1  # only a distorted action does, or not the declared one
     UNKNOWN = 2  # too few rows to tell, or the same values in another order
     BROKEN = 3
@@ -38,12 +38,11 @@ class Explainer:
     def __init__(self, subject: Subject, element: Element, threshold: float) -> None:
         self.element = element
         self.threshold = threshold
-        pairs = list(zip(subject.inputs, subject.rows, strict=True))
-        grids = [x.shape[-1 - a.layout.grid_ndim : -1] for a, x in pairs if a.layout.grid_ndim]
-        self.sides = tuple(grids[0]) if grids else None
-        self.ndim = len(grids[0]) if grids else 2 if subject.planar else 3
+        self.sides = next((leaf.sides for leaf in subject.inputs if leaf.sides), None)
+        self.ndim = len(self.sides) if self.sides else 2 if subject.planar else 3
         self._known: dict[tuple[int, ...], tuple[Finding, list[Pair]]] = {}
-        self.counts = {x.shape[-2] for leaf, x in pairs if leaf.layout.affine and x.ndim > 1}
+        clouds = [leaf.rows for leaf in subject.inputs if leaf.layout.affine]
+        self.counts = {x.shape[-2] for x in clouds if x.ndim > 1}
 
     def explain(self, pairs: list[Pair]) -> Finding:
         """A tensor is recorded at every boundary that it crosses, but examined once."""
@@ -56,14 +55,14 @@ class Explainer:
         if not all(x.isfinite().all() for x in pairs[0]):
             return Finding(State.BROKEN, math.inf)
         if all(map(self._is_invariant, pairs)):
-            return Finding(State.TIDY, 0.0)
+            return Finding(State.OK, 0.0)
         if not (pairs[0][0].is_floating_point() and pairs[0][0].numel()):
             relabelled = self.element.orders and not pairs[0][0].is_complex()
-            return Finding(State.TIDY if relabelled else State.UNKNOWN, math.nan)
+            return Finding(State.OK if relabelled else State.UNKNOWN, math.nan)
         findings = []
         for reading in self._readings(pairs):
             findings.append(self._fit(reading))
-            if findings[-1].state == State.TIDY:
+            if findings[-1].state == State.OK:
                 break
         return min(findings, default=Finding(State.UNKNOWN, math.nan))
 
@@ -92,9 +91,7 @@ class Explainer:
 
     def in_local_frames(self, pairs: list[Pair]) -> bool:
         """Whether an orthogonal map that depends on the input explains this, as in edge frames."""
-        norms = torch.stack(
-            [torch.stack([x.double().norm() for x in pair]) for pair in pairs]
-        ).cpu()
+        norms = torch.stack([x.double().norm() for pair in pairs for x in pair]).view(-1, 2).cpu()
         if ((norms[:, 0] - norms[:, 1]).abs() > self.threshold / 10 * norms[:, 0]).any():
             return False
         before = pairs[0][0]
@@ -123,12 +120,10 @@ class Explainer:
     def _readings(self, pairs: list[Pair], width: int | None = None) -> Iterator[list[Pair]]:
         """Every plausible way to lay the tensors out as matching rows of channels."""
         shape = pairs[0][0].shape
-        axes: list[tuple[int | None, int | None]] = [
-            (axis, axis) for axis in (-1, *range(1, len(shape) - 1))
-        ]
-        if shape[-2:] == (3, 3) or (
-            self.sides and shape[-1:] == (3,) and len(shape) > self.ndim + 2
-        ):
+        axes: list[tuple[int | None, int | None]] = [(-1, -1)]
+        axes += [(axis, axis) for axis in range(1, len(shape) - 1)]
+        vector_fields = self.sides and shape[-1:] == (3,) and len(shape) > self.ndim + 2
+        if shape[-2:] == (3, 3) or vector_fields:
             axes.append((-2, -1))
         # Several axes may transform at once, as in an outer product.
         free = len(shape) - 1 - (self.ndim if self.sides else 0)
@@ -154,22 +149,18 @@ class Explainer:
     def _move(self, before: Tensor, after: Tensor, how: str) -> Tensor | None:
         """Put the rows of ``before`` where the element sends them, if that way applies."""
         g, scalars = self.element, Irreps(f"{before.shape[-1]}x0e")
-        if how == "rows":
-            moved = Layout(scalars, -1).act(g, before) if g.orders else None
-        elif how == "none":
+        moves_cells = (g.reorients and g.keeps_grids) or g.shift
+        grid, moved = Layout(scalars, -1, grid_ndim=self.ndim), None
+        if how == "none":
             moved = before
-        elif not ((g.turns and g.keeps_grids) or g.shift):
-            moved = None
-        elif how == "cells":
-            grid = Layout(scalars, -1, grid_ndim=self.ndim)
-            moved = grid.act(g, before) if before.ndim > self.ndim else None
-        else:
-            count = before.shape[-2] if before.ndim > 1 else 1
+        elif how == "rows" and g.orders:
+            moved = Layout(scalars, -1).act(g, before)
+        elif how == "cells" and moves_cells and before.ndim > self.ndim:
+            moved = grid.act(g, before)
+        elif how == "flat" and moves_cells and before.ndim > 1 and (count := before.shape[-2]) != 1:
             sides = self.sides or (round(count ** (1 / self.ndim)),) * self.ndim
-            if count == 1 or math.prod(sides) != count:
-                return None
-            grid = Layout(scalars, -1, grid_ndim=self.ndim)
-            moved = grid.act(g, before.unflatten(-2, sides)).flatten(-1 - self.ndim, -2)
+            if math.prod(sides) == count:
+                moved = grid.act(g, before.unflatten(-2, sides)).flatten(-1 - self.ndim, -2)
         return moved if moved is not None and moved.shape == after.shape else None
 
     def _fit(self, reading: list[Pair]) -> Finding:
@@ -177,7 +168,7 @@ class Explainer:
         before, after = (torch.cat(side) for side in zip(*reading, strict=True))
         change = after - before
         if (error := _relative(change, before, after)) <= self.threshold:
-            return Finding(State.TIDY, error)
+            return Finding(State.OK, error)
         columns = (before - before.mean(0)) / _scales(before, after)
         columns = torch.cat([columns, torch.ones_like(before[:, :1])], 1)
         known = sum(len(x) for x, _ in reading[: len(reading) * 3 // 4]) or len(before) * 3 // 4 + 1
@@ -195,12 +186,12 @@ class Explainer:
             settled = wrong or (len(fitted) > 1.5 * rank + 8 and bool(outside <= self.threshold))
         if not settled:
             orthogonal = skew <= self.threshold and len(before) > 3
-            return Finding(State.TIDY, skew) if orthogonal else Finding(State.UNKNOWN, math.nan)
+            return Finding(State.OK, skew) if orthogonal else Finding(State.UNKNOWN, math.nan)
         # A wide, smooth activation is nearly linear too, so a distorted action must fit closely.
         strict = skew > self.threshold and self.threshold < 1e-5  # only float64 can be so strict
         if error > (min(self.threshold, 2e-10) if strict else self.threshold):
             return Finding(State.BROKEN, error)
-        return Finding(State.TIDY if skew <= self.threshold else State.SKEWED, error, skew)
+        return Finding(State.OK if skew <= self.threshold else State.SKEWED, error, skew)
 
     def _skew(self, before: Tensor, after: Tensor) -> float:
         """How far inner products of rows change, once whole positions are moved back."""

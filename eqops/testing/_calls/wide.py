@@ -32,8 +32,8 @@ class EagerMode(TorchDispatchMode):
 class Wide(EagerMode):
     """Widens the modules' tensors, and the arguments and results of every operator.
 
-    e3nn's 3j symbols are replaced by exact ones. Other constants were rounded before they got
-    here: ``jitter`` rounds them several times worse, which shows whether an error is theirs.
+    e3nn's 3j symbols are rebuilt in float64. Other constants were rounded before they got
+    here: ``jitter`` rounds them several times worse, which shows whether they cause an error.
     Intercepting operators is slow, so it ends after a call in which it changed nothing.
     """
 

@@ -1,4 +1,4 @@
-"""Faults that a passing check can hide: those that eval mode or small initial weights mask."""
+"""Faults that a passing check can miss, because of eval mode or small initial weights."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,13 +7,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ._culprit import name_culprit
+from ._calls.sandbox import Weigh
+from ._diagnosis.culprit import name_culprit
+from ._errors.judgement import Judgement, NoFloat64, beyond_rounding, judge, summary, widened
+from ._errors.randomness import SmoothDropout, differs_in_distribution
 from ._examination import Examination
-from ._randomness import SmoothDropout, differs_in_distribution
 from ._report import Report
-from ._sandbox import Weigh
-from ._trial import Trial
-from ._verdict import Judgement, NoSecondOpinion, beyond_rounding, judge, summary, widened
 
 _GAINS = (2, 6)
 _GROSS = 1e-4  # a relative error that no rounding and no small regulariser accounts for
@@ -21,13 +20,13 @@ _FAINT = 1e-6  # above this, a passing error is worth two calls in float64
 _SMALL = 2**16  # values in and out, up to which those calls are cheap
 
 
-def uncover(examination: Examination, report: Report, diagnose: bool) -> Report:
+def find_hidden_faults(examination: Examination, report: Report, diagnose: bool) -> Report:
     """A failed report for a hidden fault, or else ``report``, perhaps with more notes."""
     search = _Search(examination, report, diagnose)
     found = search.in_training_mode()
     if examination.trial.precision.ceiling is None:  # else the user has said what is acceptable
-        found = found if found is not None else search.with_larger_weights()
-        found = found if found is not None else search.inside()
+        for way in (search.with_larger_weights, search.inside):
+            found = way() if found is None else found
     if found is None:
         search.with_zero_weights_set()
     examination.subject.flush()
@@ -44,10 +43,10 @@ class _Search:
         dropout = SmoothDropout()
         try:
             with self.sandbox.varied(training=True):
-                if not self._glance():
+                if not self._suspicious():
                     return None
                 with self._within(dropout):
-                    found = self._examine() if self._glance() else None
+                    found = self._examine() if self._suspicious() else None
                     if found is not None and self._is_only_noise(found):
                         return None
         except Exception as error:
@@ -65,8 +64,8 @@ class _Search:
         smooth = " Dropout was replaced by a smooth gain on the same entries." * dropout.used
         found.notes.insert(
             0,
-            f"This is training mode, in which the model was given. It passes in eval mode; to "
-            f"test only that, call model.eval() first.{smooth}",
+            "The model was given in training mode, and fails only there. To test eval mode alone, "
+            f"call model.eval() first.{smooth}",
         )
         return found
 
@@ -77,7 +76,7 @@ class _Search:
             larger = partial(self.sandbox.varied, partial(_amplify, gain=gain))
             with suppress(Exception):  # these weights are outside the model's domain
                 with larger():
-                    gross = self._glance(_GROSS / 3) and self._stands_out()
+                    gross = self._suspicious(_GROSS / 3) and self._stands_out()
                 # A model that is equivariant by the very values of its weights must not fail.
                 if not gross or (error := self._error_in_float64()) < 1e-13:
                     continue
@@ -103,9 +102,9 @@ class _Search:
             real = (errors > _FAINT / 2 * wide.scale) & errors.isfinite() & ~trial.idle
             if not real.any() or not (real := real & beyond_rounding(trial, wide, worst)).any():
                 return None
-        except NoSecondOpinion:
+        except NoFloat64:
             return None
-        errors = torch.stack([trial.measure(g) for g in self.examination.tried]).amax(0)
+        errors = trial.measure_all(self.examination.tried).amax(0)
         allowed = (errors / 100).where(real, errors.maximum(trial.allowance))
         judgement = Judgement(trial, worst, errors, allowed)
         found = self.examination.describe(judgement, "failed")
@@ -114,8 +113,8 @@ class _Search:
             return None
         found.notes.insert(
             0,
-            f"The output hardly shows this fault, but it remains in float64, and where it starts "
-            f"the error is {source:.1e}.",
+            "The error in the output is small, but it is not rounding: it remains in float64, and "
+            f"is {source:.1e} where it starts.",
         )
         return found
 
@@ -124,38 +123,32 @@ class _Search:
         weights = [item for m in self.sandbox.modules for item in m.named_parameters(recurse=False)]
         if any(_is_switched_off(x, name) for name, x in weights):
             with suppress(Exception), self.sandbox.varied(_switch_on(self.trial.generator)):
-                if self._glance(_GROSS / 3) and self._stands_out():
+                if self._suspicious(_GROSS / 3) and self._stands_out():
                     self.report.notes.append(
-                        "Weights that are zero hide a fault: with other values the model fails. "
+                        "Some weights are zero. With other values the model is not equivariant. "
                         "Pass random_weights=True to see where."
                     )
 
-    def _glance(self, least: float = 0) -> bool:
+    def _suspicious(self, least: float = 0) -> bool:
         """Whether the probes show an error that deserves a closer look."""
         given = self.trial
         moved = [given.run(given.rows, g, keep=True) for g in self.probes]
         base = given.run(given.rows, keep=True)
-        spread = torch.cat([a.spread(y) for a, y in zip(given.layouts, base, strict=True)])
-        limit = max(3 * given.precision.floor, least) * spread.maximum(given.signal)
+        signal = given.spread(base).maximum(given.signal)
+        limit = max(3 * given.precision.floor, least) * signal
         limit = limit.maximum(16 * given.precision.eps * given.peak(base))
-        return any(
-            bool(
-                (
-                    (given.distance(y, given.act(g, base)) > limit + 4 * given.measure(g))
-                    & ~given.idle
-                ).any()
-            )
-            for g, y in zip(self.probes, moved, strict=True)
-        )
+        pairs = zip(self.probes, moved, strict=True)
+        errors = torch.stack([given.distance(y, given.act(g, base)) for g, y in pairs])
+        return bool(((errors > limit + 4 * given.measure_all(self.probes)) & ~given.idle).any())
 
     def _stands_out(self) -> bool:
         """Whether the error is far above the rounding noise, which large weights amplify too."""
-        trial = self._new_trial()
+        trial = self.trial.at(self.trial.rows)
         judgement = judge(trial, self.probes)
         gross = judgement.errors > (_GROSS * trial.scale).maximum(3 * judgement.allowed)
         if not (gross.any() and judgement.errors.isfinite().all()):
             return False
-        with suppress(NoSecondOpinion):  # a tie that rounding broke is gone in float64
+        with suppress(NoFloat64):  # a tie that rounding broke is gone in float64
             gross &= widened(trial).measure(judgement.worst) > judgement.errors / 10
         return bool(gross.any())
 
@@ -163,29 +156,24 @@ class _Search:
         self.subject.flush()
         try:
             wide = widened(self.trial)
-        except NoSecondOpinion:
+        except NoFloat64:
             return self.report.error
-        return max((wide.measure(g) / wide.scale).max().item() for g in self.probes)
+        return (wide.measure_all(self.probes) / wide.scale).max().item()
 
     def _is_only_noise(self, found: Report) -> bool:
         """Random numbers do not rotate with the input, so only their distribution can be judged."""
-        if differs_in_distribution(self._new_trial(), found.worst) is not False:
+        if differs_in_distribution(self.trial.at(self.trial.rows), found.worst) is not False:
             return False
         self.report.notes.append(
             "In training mode the model draws random numbers. The means and variances of its "
-            "outputs show no fault."
+            "outputs are consistent with equivariance."
         )
         return True
 
     def _examine(self) -> Report | None:
-        given = self.examination
-        report = Examination(self._new_trial(), given.factors, given.samples).report(
-            diagnose=self.diagnose
-        )
+        given, trial = self.examination, self.trial.at(self.trial.rows)
+        report = Examination(trial, given.factors, given.samples).report(diagnose=self.diagnose)
         return report if report.verdict == "failed" else None
-
-    def _new_trial(self) -> Trial:
-        return Trial(self.subject, self.trial.rows, self.trial.generator, self.trial.precision)
 
     @contextmanager
     def _within(self, mode: SmoothDropout) -> Iterator[None]:

@@ -1,6 +1,4 @@
-"""Representations, faces, six components, and groups with an axis."""
-
-import math
+"""Each spec transforms its values as a known function of them does."""
 
 import pytest
 import torch
@@ -15,16 +13,21 @@ from eqops.testing import (
     Representation,
     Tensors,
     Vectors,
+    assert_equivariant,
     check_equivariance,
 )
-from tests.testing.zoo.base import centred, length
+from tests.testing.zoo.base import verdicts
 
 
-def verdicts(fn, args, *groups, **specs):
-    reports = [
-        check_equivariance(fn, args, group=g, samples=4, diagnose=False, **specs) for g in groups
-    ]
-    return [report.verdict for report in reports]
+@pytest.mark.parametrize("axial", [False, True])
+def test_cartesian_tensors(axial):
+    args, specs = (torch.randn(5, 3, 3), torch.randn(5, 3)), (Tensors(axial=axial), Vectors())
+
+    def apply(tensor, v):
+        return (tensor @ v[..., None])[..., 0]
+
+    assert_equivariant(apply, args, inputs=specs, output=Vectors(axial=axial))
+    assert verdicts(apply, args, "O3", inputs=specs, output=Vectors(axial=not axial)) == ["failed"]
 
 
 @pytest.mark.parametrize("order", ["vtk", "voigt", "abaqus", "openfoam"])
@@ -39,9 +42,8 @@ def test_six_components(order, engineering):
 
     assert verdict(order=order, engineering=engineering) == ["passed"]
     assert verdict(order=order, engineering=not engineering) == ["failed"]
-    assert verdict(order="vtk" if order != "vtk" else "voigt", engineering=engineering) == [
-        "failed"
-    ]
+    other = "vtk" if order != "vtk" else "voigt"
+    assert verdict(order=other, engineering=engineering) == ["failed"]
 
 
 def test_six_components_go_in_as_they_were_given():
@@ -68,14 +70,9 @@ def test_a_reflection_rewinds_faces(padded, corner_dim):
     args, group = (torch.randn(7, 3), faces), "E3 + permutations"
     specs = {"inputs": (Points(), Faces(corner_dim)), "output": Vectors()}
     assert verdicts(normals, args, group, **specs) == ["passed"]
-    report = check_equivariance(normals, args, inputs=(Points(), Indices()), output=Vectors())
+    specs["inputs"] = Points(), Indices()
+    report = check_equivariance(normals, args, **specs, samples=2, diagnose=False)
     assert report.verdict == "failed" and "Faces()" in str(report)
-
-
-def test_indices_that_were_not_relabelled_are_pointed_out():
-    args = torch.randn(7, 3), torch.randint(7, (20,))
-    specs = {"inputs": (Points(),), "output": "1o", "group": "permutations"}
-    assert "Indices()" in str(check_equivariance(lambda p, i: p[i], args, **specs))
 
 
 def test_regular_representation():
@@ -88,7 +85,7 @@ def test_regular_representation():
     assert verdicts(lambda x: lift(x, 1), image, "C4", **specs) == ["passed"]
     report = check_equivariance(lambda x: lift(x, -1), image, group="C4", **specs)
     assert (report.verdict, report.holds, report.blocks[0].irreps) == ("failed", "C2", "1x4d")
-    with pytest.raises(ValueError, match="no representation of this group"):
+    with pytest.raises(ValueError, match="not a representation"):
         verdicts(lambda x: lift(x, 1), image, "D4", **specs)
 
 
@@ -121,57 +118,35 @@ def test_irreps_of_the_plane(irreps):
     assert verdicts(lambda v: v[:, None] * v[..., None], v, "O2", **outer) == ["passed"]
 
 
-def test_named_groups_about_an_axis():
-    def sixfold(v):
-        return torch.complex(v[:, 1], v[:, 2]).pow(6).real + v[:, 0]
+@pytest.mark.parametrize(("output", "passes"), [("1e", True), ("0e", False)])
+def test_curl_in_a_plane(output, passes):
+    def curl(v):
+        vx, vy = v.split(1, 1)
+        return vy.roll(-1, 2) - vy.roll(1, 2) - vx.roll(-1, 3) + vx.roll(1, 3)
 
-    groups = "D6 about x", "C3 about x", "mirror across z", "C6", "C4 about x", "SO2 about x"
-    found = verdicts(sixfold, torch.randn(9, 3), *groups, inputs="1o", output="0e")
-    assert found == ["passed"] * 3 + ["failed"] * 3
-
-
-def test_shifts_and_translations_along_one_axis():
-    walls = {"inputs": Grid("0e"), "output": Grid("0e")}
-    field, groups = torch.randn(1, 4, 6, 1), ("shifts along x", "shifts along y")
-    assert verdicts(lambda f: f.cumsum(2), field, *groups, **walls) == ["passed", "failed"]
-    groups = "translations along x + SE2", "translations along z"
-    ground = {"inputs": Points(), "output": "0e"}
-    assert verdicts(lambda p: p[:, 2], torch.randn(9, 3), *groups, **ground) == ["passed", "failed"]
+    specs = {"inputs": Grid("1o", 1), "output": Grid(output, 1), "group": "Oh"}
+    report = check_equivariance(curl, torch.randn(2, 2, 5, 6), **specs)
+    assert (report.group, report.passed, report.holds) == ("D4", passes, None if passes else "C4")
 
 
-def _in_frame(fn, axis):
-    """``fn`` of coordinates whose z is along ``axis``."""
-    frame = torch.linalg.qr(torch.tensor([axis, [0.3, 1, 0], [1, 0.1, 0.7]]).T).Q.roll(-1, 1)
-    return lambda p: fn(*(centred(p) @ frame.to(p)).T), frame[:, 2].double()
+@pytest.mark.parametrize("channel_dim", [-1, 1])
+@pytest.mark.parametrize("side", [3, 20])
+def test_grids_rotate_like_their_coordinates(channel_dim, side):
+    """Independent of the library's actions: x times a scalar field is a vector field."""
+    axis = torch.arange(side) - (side - 1) / 2
+    place = torch.stack(torch.meshgrid(axis, axis, axis, indexing="ij"), -1).expand(
+        3, -1, -1, -1, -1
+    )
+    place = place.movedim(-1, channel_dim)
+    field = torch.randn(3, side, side, side, 1).movedim(-1, channel_dim)
+    specs = {"inputs": Grid("0e", channel_dim), "output": Grid("1o", channel_dim), "group": "Oh"}
+    assert_equivariant(lambda f: f * place, field, **specs)
+    assert not check_equivariance(
+        lambda f: f * place.roll(1, channel_dim), field, **specs, diagnose=False
+    )
 
 
-def _petals(n):
-    return lambda x, y, z: (torch.atan2(y, x) * n + z).sin() * (x**2 + y**2) + z
-
-
-@pytest.mark.parametrize("axis", [[0, 1.0, 0], [1.0, 2, 3], [0.52, -0.31, math.e / 4]], ids=str)
-@pytest.mark.parametrize(
-    ("fn", "holds"),
-    [
-        (lambda x, y, z: z + (x**2 + y**2).sin(), "O2 about"),
-        (lambda x, y, z: (z**2).sum(), "O2 about"),
-        (lambda x, y, z: z + x * y.roll(1) - y * x.roll(1), "SO2 about"),
-        (lambda x, y, z: x + y**2 + x * y + z**2 / 2, "mirror across"),
-        (_petals(3), "C3 about"),
-    ],
-)
-def test_the_axis_of_the_group_that_holds(fn, holds, axis):
-    fn, axis = _in_frame(fn, axis)
-    specs = {"args": torch.randn(12, 3), "inputs": Points(), "output": "0e", "samples": 4}
-    report = check_equivariance(fn, **specs, group="E3")
-    assert report.holds.startswith(holds) and report.holds.endswith("+ translations"), report
-    assert abs(report.axis @ axis) == pytest.approx(1, abs=1e-6)
-    assert check_equivariance(fn, **specs, group=report.holds, tolerance=1e-4).passed
-
-
-def test_a_grid_keeps_the_symmetries_about_gravity():
-    def buoyant(f):
-        return f + length(f) * torch.tensor([0, 1.0, 0])
-
-    specs = {"inputs": Grid("1o"), "output": Grid("1o"), "group": "Oh"}
-    assert check_equivariance(buoyant, torch.randn(1, 4, 4, 4, 3), **specs).holds == "D4 about y"
+def test_a_grid_whose_axes_are_ambiguous_says_how_it_was_read():
+    specs = {"inputs": Grid("0e", 1), "output": Grid("0e", 1), "group": "shifts"}
+    report = assert_equivariant(torch.tanh, torch.randn(2, 1, 8), **specs)
+    assert report.notes == ["args[0] was read as a grid of 2 x 8."]

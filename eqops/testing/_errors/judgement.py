@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from ._element import Element
-from ._probes import directions, displace
-from ._trial import Precision, Trial
-from ._wide import Wide
+from .._calls.wide import Wide
+from .._element import Element
+from .probes import directions, displace
+from .trial import Precision, Trial
 
 _WIDE_LIMIT = 2**22  # values in and out, past which a run in float64 may not fit in memory
 _ROUNDING_LIMIT = 0.03  # a larger error is a fault, such as a tie, whatever its cause
@@ -45,24 +45,24 @@ class Judgement:
             self.allowed = self.allowed.minimum(tolerance * self.trial.scale)
 
 
-class NoSecondOpinion(Exception):
+class NoFloat64(Exception):
     """The model cannot be run in float64. The message says why."""
 
 
 def judge(trial: Trial, elements: list[Element]) -> Judgement:
-    """Compare errors with noise, and where that leaves doubt, ask again in float64."""
+    """Compare errors with noise, and where that leaves doubt, repeat them in float64."""
     worst = trial.calibrate(elements)
-    errors = torch.stack([trial.errors[element] for element in elements]).amax(0)
+    errors = trial.measure_all(elements).amax(0)
     judgement = Judgement(trial, worst, errors, trial.allowance)
     if worst in trial.raised:
-        judgement.notes.append(f"The transformed input gave {trial.raised[worst]}")
+        judgement.notes.append(f"On the transformed input the model raised {trial.raised[worst]}")
     elif not errors.isfinite().all():
         judgement.notes.append("The output has NaN or infinite values.")
     elif not trial.wide:
         try:
-            _doubt(judgement, _ask_in_float64(judgement, elements))
-        except NoSecondOpinion as reason:
-            judgement.notes.append(f"A second opinion in float64 could not run: {reason}.")
+            _doubt(judgement, _repeat_in_float64(judgement, elements))
+        except NoFloat64 as reason:
+            judgement.notes.append(f"The check could not be repeated in float64: {reason}.")
             _allow_for_float32(judgement, elements)
             _doubt(judgement, judgement)
     return judgement
@@ -74,7 +74,7 @@ def apply_tolerance(judgement: Judgement, elements: list[Element]) -> None:
     if judgement.failed and not failed:
         trial = judgement.trial
         judgement.only_rounding = True
-        judgement.worst = max(elements, key=lambda g: (trial.measure(g) / trial.scale).max().item())
+        judgement.worst = elements[(trial.measure_all(elements) / trial.scale).amax(1).argmax()]
         judgement.notes.append("Rounding explains this error, but it exceeds the stated tolerance.")
 
 
@@ -82,7 +82,7 @@ def widened(trial: Trial, *, jitter: bool = False) -> Trial:
     """The same trial in float64."""
     subject = trial.subject
     if subject.size > _WIDE_LIMIT:
-        raise NoSecondOpinion(f"more than {_WIDE_LIMIT:,} values go in and out")
+        raise NoFloat64(f"more than {_WIDE_LIMIT:,} values go in and out")
     floor = trial.precision.ceiling or min(trial.precision.floor, 1e-5)
     precision = replace(Precision.of(torch.float64), floor=floor)
     wide = Wide(subject.sandbox.modules, jitter=jitter)
@@ -91,13 +91,13 @@ def widened(trial: Trial, *, jitter: bool = False) -> Trial:
     try:
         result = Trial(subject, trial.rows, trial.generator, precision, wide)
     except Exception as error:  # an operator or a check in the model insists on its own dtype
-        raise NoSecondOpinion(f"the model raised {summary(error)}") from error
+        raise NoFloat64(f"the model raised {summary(error)}") from error
     if not result.magnitude.isfinite().all():
-        raise NoSecondOpinion("the output is then NaN or infinite")
+        raise NoFloat64("the output is then NaN or infinite")
     if (result.idle & ~trial.idle).any():  # writes to a narrow tensor outside the call are lost
-        raise NoSecondOpinion("the output then ignores the input")
+        raise NoFloat64("the output is then constant")
     if (subject.foreign or wide.escaped) and _still_rounds(result):
-        raise NoSecondOpinion("the model rounds outside PyTorch")
+        raise NoFloat64("the model computes in lower precision outside PyTorch")
     return result
 
 
@@ -107,7 +107,7 @@ def beyond_rounding(trial: Trial, wide: Trial, element: Element) -> Tensor:
 
 
 def _still_rounds(wide: Trial) -> bool:
-    """Whether a change far below float32's last place leaves some live output as it was."""
+    """Whether a change far below float32's last place leaves some non-constant output as it was."""
     changes = directions(wide.subject, wide.rows, wide.generator)
     try:
         outputs = wide.run(displace(wide.rows, changes, 1e-12))
@@ -124,18 +124,17 @@ def summary(error: Exception) -> str:
     return f"{type(error).__name__}: {lines[-1][:200].rstrip('.')}"
 
 
-def _ask_in_float64(judgement: Judgement, elements: list[Element]) -> Judgement:
-    """Amend ``judgement``, and return the sharper of the two opinions."""
+def _repeat_in_float64(judgement: Judgement, elements: list[Element]) -> Judgement:
+    """Amend ``judgement``, and return the more precise of the two."""
     trial, errors = judgement.trial, judgement.errors
     double = trial.subject.dtype == torch.float64
     if judgement.failed:
-        worth_asking = bool((errors / trial.scale)[judgement.failing].max() <= _ROUNDING_LIMIT)
+        worth_it = bool((errors / trial.scale)[judgement.failing].max() <= _ROUNDING_LIMIT)
     else:
         blur = errors.maximum(trial.quantum * ~trial.idle)
-        worth_asking = not double and bool(
-            (blur > max(1e-4, trial.precision.floor) * trial.signal).any()
-        )
-    if not worth_asking:
+        visible = max(1e-4, trial.precision.floor) * trial.signal
+        worth_it = not double and bool((blur > visible).any())
+    if not worth_it:
         return judgement
     wide, elements = widened(trial), _telling(trial, elements)
     mode = wide.wide
@@ -147,18 +146,18 @@ def _ask_in_float64(judgement: Judgement, elements: list[Element]) -> Judgement:
     if not (second.failed and judgement.failed):
         second = judge(wide, elements)
     if wide.raised:
-        raise NoSecondOpinion(f"the model raised {next(iter(wide.raised.values()))[:200]}")
+        raise NoFloat64(f"the model raised {next(iter(wide.raised.values()))[:200]}")
     real = second.failing
     if real.any() and (not double or mode.narrow or mode.converted):
         real = real & beyond_rounding(trial, wide, second.worst)
-        if judgement.failed and not real.any():  # the other elements have not been asked yet
+        if judgement.failed and not real.any():  # the other elements have not been tried yet
             second = judge(wide, elements)
             real = second.failing & beyond_rounding(trial, wide, second.worst)
     if real.any() and not judgement.failed:
         judgement.worst = second.worst
         judgement.errors = second.errors.where(real, errors)
         judgement.allowed = second.allowed.where(real, judgement.allowed)
-        judgement.notes.append("Rounding noise covers this fault. It was measured in float64.")
+        judgement.notes.append("Rounding noise hides this error, so it was measured in float64.")
     elif not real.any() and judgement.failed:
         judgement.allowed = judgement.allowed.maximum(errors)
         judgement.notes.append(_explain_rounding(mode, second, double))
@@ -167,14 +166,14 @@ def _ask_in_float64(judgement: Judgement, elements: list[Element]) -> Judgement:
 
 def _telling(trial: Trial, elements: list[Element]) -> list[Element]:
     """Calls in float64 are slow, so take the worst of each kind, and for each failing channel."""
-    errors = torch.stack([trial.errors[g] for g in elements])
+    errors = trial.measure_all(elements)
     chosen = errors.argmax(0)[errors.amax(0) > trial.allowance].unique()[:8].tolist()
     counts: Counter[tuple[bool, ...]] = Counter()
     for i in trial.excess(elements).argsort(descending=True).tolist():
         g = elements[i]
-        kind = g.turns, g.keeps_grids, g.mirrors, g.translation is None, bool(g.orders)
+        kind = g.reorients, g.keeps_grids, g.mirrors, g.translation is None, bool(g.orders)
         counts[kind] += 1
-        chosen += [i] * (counts[kind] <= (8 if g.turns and trial.subject.has_grids else 2))
+        chosen += [i] * (counts[kind] <= (8 if g.reorients and trial.subject.has_grids else 2))
     return [elements[i] for i in dict.fromkeys(chosen)]
 
 
@@ -217,9 +216,7 @@ def _doubt(judgement: Judgement, sharpest: Judgement) -> None:
         return
     scale = trial.scale.where(~trial.idle, trial.scale[~trial.idle].max())
     blur = sharpest.errors.maximum(trial.quantum * ~trial.idle) / scale
-    limit = max(
-        1e-3 if trial.precision.eps < 1e-10 else _ROUNDING_LIMIT, 30 * trial.precision.floor
-    )
-    if blur.max() > limit:
+    limit = 1e-3 if trial.precision.eps < 1e-10 else _ROUNDING_LIMIT
+    if blur.max() > max(limit, 30 * trial.precision.floor):
         judgement.doubtful = True
-        judgement.notes.append("The model's rounding noise is so large that it could hide a fault.")
+        judgement.notes.append("The model's rounding noise is large enough to hide a fault.")

@@ -1,4 +1,4 @@
-"""After a failure, the largest group that does hold, about whatever axis."""
+"""After a failure, the largest subgroup that holds, about any axis."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,13 +7,13 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..groups import rotation_about
-from ..groups._axes import frame_about
-from ..groups._finite import snap
-from ._element import Element
-from ._groups import Group, resolve
-from ._trial import Trial
-from ._verdict import Judgement
+from ...groups import rotation_about
+from ...groups._axes import frame_about
+from ...groups._finite import snap
+from .._element import Element, reflection
+from .._errors.judgement import Judgement
+from .._errors.trial import Trial
+from .._groups import Group, resolve
 
 _LARGEST_FIRST = ("E3", "SE3", "O3", "SO3", "Oh", "O")
 _SIDES = [(1, 0, 0), (0, 1, 0), (0, 0, 1)]
@@ -29,7 +29,7 @@ class Subgroups:
         self.trial = trial = judgement.trial
         self.subject = trial.subject
         self.factors = factors
-        # A thousandth of the fault forgives constants that were built in float32.
+        # A thousandth of the fault allows for constants that were built in float32.
         lenient = min(judgement.error / 1000, 1e-6) * trial.scale
         self.limit = trial.allowance.maximum(lenient).minimum(judgement.allowed.maximum(lenient))
         self.known = [g for g in tried if (trial.measure(g) > self.limit).any()]
@@ -54,9 +54,8 @@ class Subgroups:
         if any(map(group.contains, self.known)):
             return None
         elements = group.elements(self.subject, 8, self.trial.generator)
-        return (
-            group if all(map(self._can_try, elements)) and all(map(self._holds, elements)) else None
-        )
+        passes = all(map(self._can_try, elements)) and all(map(self._holds, elements))
+        return group if passes else None
 
     def _can_try(self, g: Element) -> bool:
         subject = self.subject
@@ -71,7 +70,7 @@ class Subgroups:
         return self._can_try(g) and bool((self.trial.measure(g) <= self.limit).all())
 
     def _is_symmetry(self, matrix: Tensor) -> bool:
-        """One element can pass by the symmetry of the input, or by the search, so ask elsewhere."""
+        """One element can pass by the symmetry of the input, or by the search, so try another."""
         g = Element(snap(matrix))
         return self._holds(g) and all(
             bool((trial.measure(g) <= 10 * self.limit).all()) for trial in self._others[-1:]
@@ -80,7 +79,7 @@ class Subgroups:
     def _about_an_axis(self) -> tuple[str | None, Tensor | None]:
         sides = _units(_SIDES)
         for axis in self._axes(_rotation(1), sides, self._stationary_axis):
-            mirror = self._is_symmetry(_reflection(frame_about(axis)[:, 0]))
+            mirror = self._is_symmetry(reflection(frame_about(axis)[:, 0]))
             return self._name("O2" if mirror else "SO2", axis), axis
         orders = {7: sides, 5: sides, 3: _units(_SIDES + _CORNERS), 2: _units(_SIDES + _EDGES)}
         found = [
@@ -90,15 +89,15 @@ class Subgroups:
         ]
         if found:
             order, axis = max(found, key=lambda pair: pair[0])
-            kind = "D" if self._is_symmetry(_reflection(frame_about(axis)[:, 1])) else "C"
-            flat = "h" * self._is_symmetry(_reflection(axis))
+            kind = "D" if self._is_symmetry(reflection(frame_about(axis)[:, 1])) else "C"
+            flat = "h" * self._is_symmetry(reflection(axis))
             return self._name(f"{kind}{order}{flat}", axis), axis
-        for normal in self._axes(_reflection, _units(_SIDES + _EDGES), self._spread):
-            return f"mirror across {_spell(normal)}", normal
+        for normal in self._axes(reflection, _units(_SIDES + _EDGES), self._spread):
+            return f"mirror across {_axis_name(normal)}", normal
         return None, None
 
     def _name(self, group: str, axis: Tensor) -> str:
-        return group if self.subject.planar else f"{group} about {_spell(axis)}"
+        return group if self.subject.planar else f"{group} about {_axis_name(axis)}"
 
     def _order(self, axis: Tensor, n: int) -> int:
         multiples = range(_LARGEST_ORDER // n * n, n, -n)
@@ -110,7 +109,7 @@ class Subgroups:
         """The usual axes about which this kind of element holds, or else an oblique one."""
         found = [axis for axis in usual if self._is_symmetry(about(axis))]
         yield from found
-        fixed = self.subject.planar and about is not _reflection
+        fixed = self.subject.planar and about is not reflection
         if found or fixed or not starts or self.subject.has_grids or self.subject.custom:
             return
         try:
@@ -172,15 +171,11 @@ class Subgroups:
         trial = self.trial
         few = sum(y.numel() for y in trial.base) < 6
         nearby = [trial.nearby(0.7) for _ in range(4 if few else 1)]
-        return [Trial(self.subject, n.rows, trial.generator, trial.precision) for n in nearby if n]
+        return [trial.at(near.rows) for near in nearby if near]
 
 
 def _rotation(angle: float) -> About:
     return lambda axis: rotation_about(axis, angle)
-
-
-def _reflection(normal: Tensor) -> Tensor:
-    return torch.eye(3).to(normal) - 2 * normal.outer(normal)
 
 
 def _unit(x: Tensor) -> Tensor:
@@ -203,7 +198,7 @@ def _round(axis: Tensor) -> list[Tensor]:
     return [_unit(whole) for whole in _whole(axis, 0.02)][:1]
 
 
-def _spell(axis: Tensor) -> str:
+def _axis_name(axis: Tensor) -> str:
     if axis.count_nonzero() == 1:
         return "xyz"[axis.abs().argmax()]
     values = next(_whole(axis, 1e-12), axis * axis[axis.abs().argmax()].sign())

@@ -1,11 +1,11 @@
-"""What a reader must know to trust a verdict, and the usual reasons for a wrong failure."""
+"""What a verdict does not cover, and the mistakes in specs that usually cause a failure."""
 
 import torch
 
-from ._element import Element
-from ._layout import Layout
-from ._subject import Leaf
-from ._verdict import Judgement
+from .._calls.subject import Leaf
+from .._element import Element
+from .._layout import Layout
+from .judgement import Judgement
 
 
 def remarks(judgement: Judgement, tried: list[Element]) -> list[str]:
@@ -13,15 +13,15 @@ def remarks(judgement: Judgement, tried: list[Element]) -> list[str]:
     if subject.random:
         notes.append("The model draws random numbers. Every call got the same ones.")
     if subject.unchecked:
-        notes.append(f"Not checked, for want of a spec: {', '.join(subject.unchecked)}.")
+        notes.append(f"Not checked, since they have no spec: {', '.join(subject.unchecked)}.")
     if subject.defaulted:
         notes.append(
             f"Not rotated, though they have three components: {', '.join(subject.defaulted)}. "
-            "List any that are vectors."
+            "Give Vectors() to any that are vectors."
         )
     for leaf in subject.inputs:
-        if leaf.layout.grid_ndim and leaf.value.ndim == 4:
-            notes.append(f"{leaf.path} was read as a {leaf.layout.grid_ndim}D grid.")
+        if leaf.sides and leaf.value.ndim <= 4:  # the first axis may be a batch or a side
+            notes.append(f"{leaf.path} was read as a grid of {' x '.join(map(str, leaf.sides))}.")
     return notes + _hints(judgement, tried) if judgement.failed else notes
 
 
@@ -39,13 +39,21 @@ def _hints(judgement: Judgement, tried: list[Element]) -> list[str]:
     if counts and (paths := [a.path for a in whole if _may_be_indices(a, max(counts))]):
         notes.append(
             f"Not relabelled by permutations: {', '.join(paths)}. Give Indices() to any that "
-            "numbers points."
+            "holds point indices."
         )
     faces = [a.path for a in whole if _may_be_faces(a.layout, a.value.shape)]
-    if faces and failing and all(g.mirrors for g in failing):
+    if not (failing and judgement.errors.isfinite().all()):
+        return notes
+    if all(g.mirrors for g in failing) and any(g.reorients and not g.mirrors for g in tried):
+        winding = f" If the winding of {', '.join(faces)} matters, give it Faces()." * bool(faces)
         notes.append(
-            f"Only reflections fail. If the model takes an orientation from {', '.join(faces)}, "
-            "give Faces(), so that they reverse the winding."
+            "Only reflections fail: the model is chiral, or a parity in the specs is wrong. "
+            f"Vorticity, torque and other cross products are 1e, not 1o.{winding}"
+        )
+    elif all(g.translation is not None for g in failing):
+        notes.append(
+            "Only translations fail: the model depends on the origin, or a spec is wrong. "
+            "Positions are Points(), and differences of positions are Vectors()."
         )
     return notes
 

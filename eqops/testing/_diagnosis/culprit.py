@@ -7,21 +7,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ._alibi import alibi
-from ._element import Element
-from ._evidence import RESULT, Evidence
-from ._explain import Explainer, State
-from ._report import Layer, Report
-from ._trace import Key, held
-from ._trial import Trial
-from ._verdict import Judgement, NoSecondOpinion, judge, summary, widened
+from .._element import Element
+from .._errors.judgement import Judgement, NoFloat64, judge, summary, widened
+from .._errors.trial import Trial
+from .._report import Layer, Report
+from .evidence import RESULT, Evidence
+from .explain import Explainer, State
+from .replay import wrong_input
+from .trace import Key, held
 
 _MOST_BYPASSES = 64
-_SLIGHT = 0.05  # nobody designs a change of basis this close to a rotation
+_SLIGHT = 0.05  # no one designs a change of basis this close to a rotation
 
 
-class _Nobody(Exception):
-    """No module can be blamed. The message says why."""
+class _NoCulprit(Exception):
+    """No single module causes the failure. The message says why."""
 
 
 def name_culprit(report: Report, judgement: Judgement, wide: Trial | None = None) -> float:
@@ -34,32 +34,32 @@ def name_culprit(report: Report, judgement: Judgement, wide: Trial | None = None
         search = _prepare(report, judgement, wide)
         report.layers = search.layers()
         report.culprit, report.inferred = search.culprit()
-    except _Nobody as reason:
-        report.notes.append(f"No culprit: {reason}.")
+    except _NoCulprit as reason:
+        report.notes.append(f"No culprit was found: {reason}.")
     except Exception as error:  # the verdict stands without a diagnosis
-        report.notes.append(f"No culprit: tracing the model raised {summary(error)}.")
+        report.notes.append(f"No culprit was found: tracing raised {summary(error)}.")
     return search.error_at_source if search else 0
 
 
 def _prepare(report: Report, judgement: Judgement, wide: Trial | None) -> "_Search":
     trial, delicate = judgement.trial, False
     if judgement.worst in trial.raised:
-        raise _Nobody("the model did not finish")
+        raise _NoCulprit("the model raised an exception")
     if judgement.only_rounding:
-        raise _Nobody("rounding belongs to no one layer")
+        raise _NoCulprit("rounding errors come from every layer")
     if wide is None:
-        with suppress(NoSecondOpinion):
+        with suppress(NoFloat64):
             wide = widened(trial)
             delicate = not judge(wide, [judgement.worst]).failed
     if delicate:
-        report.notes.append("In float64 this passes: the model is at a tie, or amplifies rounding.")
+        report.notes.append("This passes in float64: the model amplifies rounding or breaks a tie.")
     names = _visible(trial.subject.sandbox.names())
     if not any(names.values()):
-        raise _Nobody("the function calls no PyTorch modules" if not names else "it is one layer")
+        raise _NoCulprit("the model is one layer" if names else "no PyTorch module is called")
     sharpest = trial if wide is None or delicate or wide.raised else wide
     search = _Search(judgement, sharpest, names, delicate)
     if search.evidence.trace.problem:
-        raise _Nobody(search.evidence.trace.problem)
+        raise _NoCulprit(search.evidence.trace.problem)
     return search
 
 
@@ -84,24 +84,24 @@ class _Search:
 
     def culprit(self) -> tuple[str, bool]:
         """The module's name, and whether it declares no irreps that it contradicts."""
-        key = self._abrupt_break() if self.delicate else self._acquit(self._suspect())
+        key = self._abrupt_break() if self.delicate else self._follow_inputs(self._suspect())
         error = self.evidence.findings.get(key)
         self.error_at_source = error.error if error and math.isfinite(error.error) else 0
         if not self._maker(key):
-            raise _Nobody("the symmetry breaks in the outermost function, not in one of its layers")
+            raise _NoCulprit("the symmetry breaks in the outermost function, outside its layers")
         return self._maker(key), key not in self.evidence.mistyped
 
     def layers(self) -> list[Layer]:
         errors: dict[str, float] = {}
         for key in self.evidence.trace.nodes:
-            if key[1] == "out" and self._is_leaf(key[0]) and not self._hands_on(key):
+            if key[1] == "out" and self._is_leaf(key[0]) and not self._is_unchanged(key):
                 error = self.evidence.examine(key).error
                 if not math.isnan(error):
                     errors[key[0]] = max(error, errors.get(key[0], 0))
         return [Layer(*item) for item in errors.items()]
 
     def _suspect(self) -> Key:
-        """Only tensors that reach a failing output without being mended on the way are suspects."""
+        """Only tensors whose error reaches a failing output count. A later layer may undo one."""
         evidence = self.evidence
         suspects = evidence.upstream(RESULT)
         origins = evidence.origins(suspects, State.BROKEN)
@@ -109,11 +109,11 @@ class _Search:
         skewed = self._first_skewed(broken or RESULT)
         unsure = broken is None and any(evidence.state(key) == State.UNKNOWN for key in suspects)
         if broken and not self._surely_reaches_the_result(origins):
-            raise _Nobody("several layers break the symmetry, and the output leaves PyTorch")
+            raise _NoCulprit("several layers break the symmetry, and the output leaves PyTorch")
         if skewed and skewed in evidence.mistyped:
             return skewed
-        if mended := self._bypass(broken or RESULT):
-            return mended
+        if bypassed := self._bypass(broken or RESULT):
+            return bypassed
         if skewed and not unsure:
             stock = type(self.nodes[skewed].maker).__module__.startswith("torch.nn")
             slight = 0 < evidence.findings[skewed].skew < _SLIGHT and not stock
@@ -121,47 +121,47 @@ class _Search:
                 return skewed
         return broken or self._enclosing(suspects)
 
-    def _acquit(self, key: Key) -> Key:
-        """Pass the blame on for as long as the suspect is equivariant in the inputs that it got."""
-        while (excuse := alibi(self.evidence, key)) is not None:
-            source, innocent = excuse.source, self._maker(key) or "the model"
-            while self._hands_on(source):
+    def _follow_inputs(self, key: Key) -> Key:
+        """Go upstream for as long as the module is equivariant in the inputs that it got."""
+        while (wrong := wrong_input(self.evidence, key)) is not None:
+            source, name = wrong.source, self._maker(key) or "the model"
+            while self._is_unchanged(source):
                 (source,) = self.nodes[source].parents
             if self.evidence.state(source) == State.SKEWED:
                 key = self._first_skewed(source) or source
-            elif excuse.one_direction and self._maker(source):
+            elif wrong.one_direction and self._maker(source):
                 key = source
             else:
-                what = "a fixed direction, such as gravity," if excuse.one_direction else "values"
-                raise _Nobody(
-                    f"{innocent} is equivariant, but is given {what} that the group does not "
+                what = "a fixed direction, such as gravity," if wrong.one_direction else "values"
+                raise _NoCulprit(
+                    f"{name} is equivariant, but is given {what} that the group does not "
                     "rotate. Make it an argument with a spec, or test a smaller group"
                 )
         return key
 
     def _enclosing(self, suspects: list[Key]) -> Key:
-        """The innermost module with sound inputs and a broken output, if its inside is obscure."""
+        """The innermost module with equivariant inputs and a broken output."""
         evidence = self.evidence
         for key in suspects:
             if key[1] == "out" and key[0]:
                 inputs = evidence.inputs(key[0], key[2])
-                sound = all(evidence.state(k) == State.TIDY for k in inputs)
+                sound = all(evidence.state(k) == State.OK for k in inputs)
                 if inputs and sound and evidence.state(key) == State.BROKEN:
                     return key
-        obscure = [key for key in suspects[:-1] if evidence.state(key) == State.UNKNOWN]
-        if obscure:
-            raise _Nobody(
-                f"the {obscure[0][1]}put of {obscure[0][0] or 'the model'} cannot be compared "
+        unknown = [key for key in suspects[:-1] if evidence.state(key) == State.UNKNOWN]
+        if unknown:
+            raise _NoCulprit(
+                f"the {unknown[0][1]}put of {unknown[0][0] or 'the model'} cannot be compared "
                 "between orientations, and the fault is there or after it"
             )
         return RESULT
 
     def _abrupt_break(self) -> Key:
-        """A tie breaks the symmetry in one step. Rounding that grows by degrees has no culprit."""
+        """A tie breaks the symmetry in one step. Rounding that grows gradually has no culprit."""
         for key in self.evidence.origins(self.evidence.upstream(RESULT), State.BROKEN)[:1]:
             if self.evidence.findings[key].error > 100 * self.threshold:
                 return key
-        raise _Nobody("the error grows by degrees")
+        raise _NoCulprit("the error grows gradually from layer to layer")
 
     def _maker(self, key: Key) -> str:
         module = self.nodes[key].maker
@@ -176,7 +176,7 @@ class _Search:
         broken = [key for key in guessed if self.evidence.state(key) == State.BROKEN]
         return len(origins) == 1 or all(origins[0] in self.evidence.upstream(k) for k in broken)
 
-    def _hands_on(self, key: Key) -> bool:
+    def _is_unchanged(self, key: Key) -> bool:
         """Whether this is its one parent, unchanged."""
         node = self.nodes[key]
         return len(node.parents) == 1 and self.nodes[min(node.parents)].value is node.value
@@ -184,9 +184,9 @@ class _Search:
     def _bypass(self, end: Key) -> Key | None:
         """The output of the one leaf before ``end`` without which the model is equivariant.
 
-        A fixed twist of the axes is explained by a twisted action, so only this finds it.
+        A fixed rotation of the axes still has an orthogonal action, so only this finds it.
         """
-        keys = [k for k in self.evidence.upstream(end, State.TIDY) if k[1] == "out" and k != end]
+        keys = [k for k in self.evidence.upstream(end, State.OK) if k[1] == "out" and k != end]
         leaves = {key[0]: key for key in keys if self._changes_action(key)}
         trial, limit = self.trial, max(min(self.error, 1) / 100, self.threshold)
         found = []
@@ -203,13 +203,13 @@ class _Search:
                 found.append(key)
         if len(found) > 1:  # such as one change of layout too many
             names = " or ".join(key[0] for key in found)
-            raise _Nobody(f"the model is equivariant without any one of {names}")
+            raise _NoCulprit(f"the model is equivariant without any one of {names}")
         return found[0] if found else None
 
     def _changes_action(self, key: Key) -> bool:
         """Whether a leaf's output moves differently from its input of the same shape."""
         source = (key[0], "in", key[2], 0)
-        if source not in self.nodes or not self._is_leaf(key[0]) or self._hands_on(key):
+        if source not in self.nodes or not self._is_leaf(key[0]) or self._is_unchanged(key):
             return False
         if self.evidence.state(source) == State.UNKNOWN:
             return False
@@ -218,7 +218,7 @@ class _Search:
         if not alike or not alike[0][0][0].is_floating_point():
             return False
         pooled = [pair for both in alike for pair in both]
-        return self.evidence.explainer.explain(pooled).state != State.TIDY
+        return self.evidence.explainer.explain(pooled).state != State.OK
 
     def _is_leaf(self, name: str) -> bool:
         module = self.evidence.modules[name]
@@ -240,9 +240,9 @@ def _simplest(judgement: Judgement) -> Element:
         return bool((trial.measure(g) > judgement.allowed.maximum(judgement.errors * share)).any())
 
     if worst.mirrors:
-        generic = (g for g in list(trial.errors) if g.turns and not g.mirrors)
+        generic = (g for g in list(trial.errors) if g.reorients and not g.mirrors)
         worst = next((g for g in generic if g not in trial.raised and fails(g, 0.3)), worst)
-    if worst.turns and worst.translation is not None:
+    if worst.reorients and worst.translation is not None:
         parts = (Element(worst.matrix), Element(translation=worst.translation))
         return next((part for part in parts if fails(part, 0.01)), worst)
     return worst

@@ -6,11 +6,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ._element import Element
-from ._probes import directions, displace, is_cell, keep_unit_vectors
-from ._resample import inside
-from ._subject import Rows, Subject
-from ._wide import Wide
+from .._calls.subject import Rows, Subject
+from .._calls.wide import Wide
+from .._element import Element
+from .._resample import inside
+from .probes import directions, displace, is_cell, keep_unit_vectors
 
 _NUDGE = 0.1  # how far a nearby input is, as a share of the input's size
 _LINE = 7  # inputs on a line, which give four third differences
@@ -29,10 +29,11 @@ class Precision:
     ceiling: float | None = None
 
     @classmethod
-    def of(cls, dtype: torch.dtype) -> "Precision":
+    def of(cls, dtype: torch.dtype, tolerance: float | None = None) -> "Precision":
         eps = torch.finfo(dtype).eps
         known = {torch.float64: (1e-10, 2e-12), torch.float32: (1e-5, 4e-6)}
-        return cls(eps, *known.get(dtype, (eps, 2 * eps)))
+        floor, step = known.get(dtype, (eps, 2 * eps))
+        return cls(eps, tolerance or floor, step, tolerance)
 
 
 class Trial:
@@ -47,9 +48,7 @@ class Trial:
         wide: Wide | None = None,
     ) -> None:
         self.subject = subject
-        self.rows = (
-            [x.to(torch.promote_types(x.dtype, torch.float64)) for x in rows] if wide else rows
-        )
+        self.rows = [x.to(torch.promote_types(x.dtype, torch.float64)) if wide else x for x in rows]
         self.generator = generator
         self.precision = precision
         self.wide = wide
@@ -62,6 +61,10 @@ class Trial:
         self._calibrated: list[Element] = []
         self._transposed: tuple[Tensor, Rows, Rows] | None = None
 
+    def at(self, rows: Rows) -> "Trial":
+        """A new trial at another input, or at the same one after the model has changed."""
+        return Trial(self.subject, rows, self.generator, self.precision)
+
     def run(self, rows: Rows, element: Element | None = None, *, keep: bool = False) -> Rows:
         """Outputs to ``keep`` are copied, since the model may reuse their memory."""
         outputs = self.subject(rows, element, self.wide)
@@ -69,6 +72,9 @@ class Trial:
 
     def peak(self, outputs: Rows) -> Tensor:
         return torch.cat([a.peak(y) for a, y in zip(self.layouts, outputs, strict=True)])
+
+    def spread(self, outputs: Rows) -> Tensor:
+        return torch.cat([a.spread(y) for a, y in zip(self.layouts, outputs, strict=True)])
 
     def act(self, element: Element, outputs: Rows) -> Rows:
         return [a.act(element, y) for a, y in zip(self.layouts, outputs, strict=True)]
@@ -94,6 +100,9 @@ class Trial:
                 error = torch.full_like(self.magnitude, torch.inf)
             self.errors[element] = error
         return self.errors[element]
+
+    def measure_all(self, elements: list[Element]) -> Tensor:
+        return torch.stack([self.measure(element) for element in elements])
 
     def _share_transposition(self, element: Element) -> tuple[Rows, Rows, Element]:
         """Split off the exchange of a grid's axes, which is slow and common to eight elements."""
@@ -161,7 +170,7 @@ class Trial:
     @cached_property
     def signal(self) -> Tensor:
         """The size of what varies in a channel: a constant beside it does not count."""
-        spread = torch.cat([a.spread(y) for a, y in zip(self.layouts, self.base, strict=True)])
+        spread = self.spread(self.base)
         if self.neighbour is None:
             return spread.where(spread > 0, self.magnitude)
         return spread.maximum(self.neighbour.slope).minimum(self.magnitude)
@@ -172,7 +181,7 @@ class Trial:
 
     @property
     def idle(self) -> Tensor:
-        """The channels that ignore the input, up to rounding."""
+        """The channels that are constant, up to rounding."""
         change = self.signal if self.neighbour is None else self.neighbour.change / 2
         if self.neighbour and self.precision.eps > 1e-4:  # a nudge is near a half type's noise
             change = self.neighbour.slope / 2
@@ -180,18 +189,18 @@ class Trial:
 
     @property
     def scale(self) -> Tensor:
-        """What errors are relative to: the signal, or a stand-in where there is none."""
-        stand_ins = [self.magnitude, self.magnitude.max()]
+        """What errors are relative to: the signal, or a substitute where there is none."""
+        substitutes = [self.magnitude, self.magnitude.max()]
         if self.neighbour:
-            stand_ins.insert(0, self.neighbour.slope * ~self.idle)
+            substitutes.insert(0, self.neighbour.slope * ~self.idle)
         scale = self.signal * ~self.idle
-        for stand_in in stand_ins:
-            scale = scale.where(scale > self.noise, stand_in)
+        for substitute in substitutes:
+            scale = scale.where(scale > self.noise, substitute)
         return scale.where((scale > 0) & scale.isfinite(), 1.0)
 
     def excess(self, elements: list[Element]) -> Tensor:
         """Each element's largest error, as a multiple of what is allowed."""
-        errors = torch.stack([self.measure(element) for element in elements])
+        errors = self.measure_all(elements)
         ratios = (errors / self.allowance).nan_to_num(0, torch.inf)
         return ratios.where(errors.isfinite(), torch.inf).amax(1)
 
@@ -221,7 +230,8 @@ class Trial:
         margin = 4 + 16 / counts.sqrt()
         bound = self.quantum
         if lines:
-            alike = [line for line in lines if _shapes(line) == _shapes(lines[0])]
+            shapes = [y.shape for y in lines[0]]
+            alike = [line for line in lines if [y.shape for y in line] == shapes]
             medians = [torch.stack(ys).median(0).values for ys in zip(*alike, strict=True)]
             bound = bound.maximum(margin * self.peak(medians))
         if (own := self._roughness(element, self.rows)) is not None:
@@ -253,7 +263,3 @@ class Neighbour:
     rows: Rows
     change: Tensor
     slope: Tensor
-
-
-def _shapes(rows: Rows) -> list[torch.Size]:
-    return [y.shape for y in rows]

@@ -1,0 +1,1 @@
+"""Calling a model on transformed copies of its arguments, with no side effects."""

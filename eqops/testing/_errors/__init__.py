@@ -1,0 +1,1 @@
+"""Measuring equivariance errors, and telling them from rounding."""
