@@ -26,7 +26,8 @@ _ORDERS = {
     9: {"tensor": "xx xy xz yx yy yz zx zy zz"},
 }
 _BOOKKEEPING = re.compile(
-    r"normals?|material.*|tcoords|texture.*|vtk.*|(\w*_|patch|group)?ids?|gmsh:.*|error|nodal_force|prescribed_displacement|fixed_axes",
+    r"normals?|material.*|tcoords|texture.*|vtk.*|(\w*_|patch|group)?ids?|gmsh:.*|error"
+    r"|nodal_force|prescribed_displacement|fixed_axes",
     re.I,
 )
 _SUGGESTED_TARGETS = 3
@@ -76,13 +77,12 @@ def _geometry(sample: "Sample") -> Iterator[str]:
 
     unused = int((sample.weights == 0).sum())
     yield f"  points   {len(sample.pos):,}" + (f" ({unused:,} weigh zero)" if unused else "")
-    solid = sample.cells is not None and sample.cells.dimension == 3
     total = sample.weights.sum().item()
     if sample.faces is None:
         yield "  cells    no faces: a point cloud, with no forces"
     else:
         count = len(sample.faces if sample.cells is None else sample.cells.sizes)
-        if solid:
+        if sample.cells is not None and sample.cells.dimension == 3:
             yield f"  cells    {count:,}, a volume of {total:.4g}"
         else:
             loose = open_edges(sample)

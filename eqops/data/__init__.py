@@ -1,6 +1,6 @@
 """Simulation cases: files in and out, forces, pictures, generated problems and public data sets."""
 
-from ._sample import Cells, Sample
+from ._sample import Sample
 from .datasets._datasets import AHMED_CONDITIONS, load_dataset
 from .formats._choice import Contents
 from .formats._errors import ReadError
@@ -13,6 +13,7 @@ from .formats.tables._text import read_table
 from .mesh._diagnostics import open_edges, roughness
 from .mesh._fluid import fluid_side
 from .mesh._forces import drag_coefficient, force, frontal_area, lift_coefficient, moment
+from .mesh._geometry import Cells
 from .mesh._refine import refine
 from .mesh._rescale import rescaled
 from .mesh._sensitivity import shape_sensitivity, smooth_peak

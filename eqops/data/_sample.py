@@ -6,15 +6,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
 from numpy import ndarray
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from .._checks import check_finite, check_weights
 from ._derived import Derived, Part
-from .mesh._cells import SIMPLICES, estimated, measured, on_device, remeasured, simplex_mesh
-from .mesh._cells import Cells as Cells
-from .mesh._geometry import Mesh, indices
+from .mesh._geometry import Cells, Layout, Mesh, indices, measure
 from .mesh._polygons import add_up
 
 MAX_POINTS = 50_000_000
@@ -40,27 +40,17 @@ def as_array(values: Any) -> ndarray:
     return (values.float() if half else values).numpy(force=True)
 
 
-def check_point_count(count: int) -> None:
-    if count > MAX_POINTS:
-        raise ValueError(
-            f"There are {count:,} points, over the limit of {MAX_POINTS:,}. Decimate the mesh, or "
-            "extract the part that you need."
-        )
-
-
 def as_points(pos: ArrayLike | Tensor) -> Tensor:
     """Checked float64 coordinates."""
     points = as_tensor(pos)
     if points.ndim != 2 or points.shape[1] != 3 or not len(points):
         raise ValueError(f"pos has shape {tuple(points.shape)}, but must be (N, 3) with N >= 1.")
-    check_point_count(len(points))
-    points = points.double()
-    if not points.sum().isfinite():
-        bad = (~points.isfinite()).any(1).nonzero().flatten().tolist()
+    if len(points) > MAX_POINTS:
         raise ValueError(
-            f"{len(bad)} points have NaN or infinite coordinates, the first at index "
-            f"{bad[0] if bad else 0}. Every coordinate must be finite: repair or remove them."
+            f"There are {len(points):,} points, over the limit of {MAX_POINTS:,}. Decimate the "
+            "mesh, or extract the part that you need."
         )
+    check_finite(points := points.double(), "pos")
     return points
 
 
@@ -70,6 +60,15 @@ def check_nodes(nodes: ndarray, count: int) -> None:
             f"Cells name the points {nodes.min()} to {nodes.max()}, but there are only the points "
             f"0 to {count - 1}."
         )
+
+
+def check_layout(layout: Layout, points: int) -> Layout:
+    nodes, offsets, types = layout
+    check_nodes(nodes, points)
+    whole = len(offsets) == len(types) + 1 and offsets[0] == 0 and offsets[-1] == len(nodes)
+    if not whole or (np.diff(offsets) < 0).any():
+        raise ValueError("Its list of cells is cut short or damaged. Export it again.")
+    return layout
 
 
 def _check_shape(x: Tensor, name: str, *shape: int | None) -> None:
@@ -157,22 +156,24 @@ class Sample:
         if self.fluid not in (None, "outside", "inside"):
             raise ValueError(f"fluid is {self.fluid!r}, but must be 'outside', 'inside' or None.")
         self._follow_points()
-        device, given = self.pos.device, [name for name in _PARTS if self.is_given(name)]
-        shapes = {"weights": (count,), "normals": (count, 3), "faces": (None, 3)}
-        for name in (name for name in given if name in shapes):
-            dtype = torch.long if name == "faces" else torch.double
-            own[name] = as_tensor(own[name]).to(device, dtype)
-            _check_shape(own[name], name, *shapes[name])
-        if not (self.weights >= 0).all() or not self.weights.sum().isfinite():
-            raise ValueError("weights are areas or volumes, so must be finite and not negative.")
+        device = self.pos.device
+        given = {name: own[name] for name in _PARTS if self.is_given(name)}
+        for name, shape in {"weights": (count,), "normals": (count, 3), "faces": (None, 3)}.items():
+            if name in given:
+                dtype = torch.long if name == "faces" else torch.double
+                own[name] = given[name] = as_tensor(own[name]).to(device, dtype)
+                _check_shape(own[name], name, *shape)
+        check_weights(self.weights, count)
         if "faces" in given:
             check_nodes(as_array(self.faces), count)
         if "cells" in given:
-            own["cells"] = on_device(own["cells"], device)
-            if own["cells"].dimension:  # stored with their mesh, so they may be its own
-                parts = {name: own[name] for name in given}
-                rule = partial(remeasured, self.pos.detach().clone(), parts)
-                own["_derived"] |= dict.fromkeys(parts, Derived(rule, self.pos, parts))
+            *tensors, dimension = own["cells"]
+            own["cells"] = given["cells"] = Cells._make(
+                [*(x.to(device) for x in tensors), dimension]
+            )
+            if dimension:  # stored with their mesh, so they may be its own
+                rule = partial(_remeasured, self.pos.detach().clone(), given)
+                own["_derived"] |= dict.fromkeys(given, Derived(rule, self.pos, given))
         for group in ("fields", "cell_fields", "directions"):
             own[group] = {name: as_tensor(x).to(device) for name, x in own[group].items()}
         own["directions"] = {name: vector.double() for name, vector in self.directions.items()}
@@ -195,7 +196,7 @@ class Sample:
         }
         own["_derived"] = {name: moved[old] for name, old in kept.items()}
         if own["weights"] is None:
-            own["_derived"]["weights"] = Derived(estimated, self.pos)
+            own["_derived"]["weights"] = Derived(_estimated, self.pos)
         own.update(dict.fromkeys(self._derived))
 
     def is_given(self, name: str) -> bool:
@@ -210,12 +211,12 @@ class Sample:
     @classmethod
     def from_triangles(cls, pos: Any, triangles: Any, **rest: Any) -> "Sample":
         """A surface from ``(F, 3)`` point numbers in any winding. ``rest`` is as for the class."""
-        return _from_simplices(pos, triangles, 2, rest)
+        return _from_simplices(pos, triangles, "triangles", 3, rest)
 
     @classmethod
     def from_tetrahedra(cls, pos: Any, tetrahedra: Any, **rest: Any) -> "Sample":
         """A solid from ``(T, 4)`` point numbers in any order. ``rest`` is as for the class."""
-        return _from_simplices(pos, tetrahedra, 3, rest)
+        return _from_simplices(pos, tetrahedra, "tetrahedra", 4, rest)
 
     def field(self, name: str) -> Tensor:
         """The point array ``name`` or, if there is none, that cell array moved to the points.
@@ -248,7 +249,12 @@ class Sample:
         nodes = cells.nodes[used]
         averages = _average(values, cell[used], nodes, share[used], len(self.pos))
         known = torch.zeros_like(weightless).index_fill_(0, nodes, True)
-        return averages if known.all() else averages[nearest_of(self.pos, known)]
+        if known.all():
+            return averages
+        points, rows = as_array(self.pos), as_array(known).nonzero()[0]
+        nearest, unknown = np.arange(len(points)), ~as_array(known)
+        nearest[unknown] = rows[scipy.spatial.KDTree(points[rows]).query(points[unknown])[1]]
+        return averages[indices(nearest, self.pos)]
 
     def to_cells(self, values: Tensor) -> Tensor:
         """Average point values over the nodes of each cell."""
@@ -272,14 +278,18 @@ def _average(values: Tensor, source: Tensor, target: Tensor, share: Tensor, coun
     return values.new_zeros(count, *values.shape[1:]).index_add_(0, target, terms)
 
 
-def nearest_of(pos: Tensor, known: Tensor) -> Tensor:
-    """For each point, the number of the nearest that the mask ``known`` marks."""
-    from scipy.spatial import KDTree
+def faces_of(sample: Sample) -> Tensor:
+    if sample.faces is None:
+        raise ValueError(
+            f"{sample.name or 'The sample'} is a point cloud and has no faces. Read a mesh file, "
+            "or use Sample.from_triangles."
+        )
+    return sample.faces
 
-    points, marked = as_array(pos), as_array(known)
-    rows = np.arange(len(points))
-    rows[~marked] = rows[marked][KDTree(points[marked]).query(points[~marked])[1]]
-    return indices(rows, pos)
+
+def dimension_of(sample: Sample) -> int:
+    """3 for a volume mesh, 2 for a surface mesh, and 0 with no such cells."""
+    return 0 if sample.cells is None else sample.cells.dimension
 
 
 def with_derived(sample: Sample, derived: Derived, names: Sequence[str]) -> Sample:
@@ -290,17 +300,43 @@ def with_derived(sample: Sample, derived: Derived, names: Sequence[str]) -> Samp
 
 def from_mesh(pos: Tensor, mesh: Mesh, **rest: Any) -> Sample:
     """A sample with the weights, normals, faces and cells of a mesh, unless ``rest`` has them."""
-    derived = Derived(partial(measured, mesh, len(pos)), pos)
-    parts = {name: derived.parts[name] for name in (*_PARTS, "fluid")}
+    derived = Derived(partial(measure, mesh, len(pos)), pos)
     given = {name: value for name, value in rest.items() if value is not None}
-    return Sample(pos, **parts | given, _derived=dict.fromkeys(_PARTS, derived))
+    return Sample(pos, **derived.parts | given, _derived=dict.fromkeys(_PARTS, derived))
 
 
-def _from_simplices(pos: Any, simplices: Any, dimension: int, rest: dict[str, Any]) -> Sample:
-    name, points, given = SIMPLICES[dimension][0], as_points(pos), as_tensor(simplices)
-    _check_shape(given, name, None, dimension + 1)
+def _from_simplices(pos: Any, simplices: Any, name: str, width: int, rest: Any) -> Sample:
+    points, given = as_points(pos), as_tensor(simplices)
+    _check_shape(given, name, None, width)
     if given.is_floating_point() or not len(given):
         raise ValueError(f"{name} must hold at least one row of integer point numbers.")
-    nodes = as_array(given.long())
-    check_nodes(nodes, len(points))
-    return from_mesh(points, simplex_mesh(nodes, dimension), **rest)
+    check_nodes(nodes := as_array(given.long()), len(points))
+    return from_mesh(points, Mesh.of_simplices(nodes), **rest)
+
+
+def _estimated(pos: Tensor) -> dict[str, Any]:
+    from ..bases import estimate_weights
+
+    return {"weights": estimate_weights(pos)}
+
+
+def _remeasured(before: Tensor, stored: dict[str, Any], pos: Tensor) -> dict[str, Any]:
+    """Stored parts follow the points if they were those of the stored cells."""
+    from .formats._meshes import mesh_of_cells
+
+    def agreeing(mesh: Mesh) -> list[str]:
+        found = measure(mesh, len(before), before)
+        tolerances = {"weights": 1e-6 * found["weights"].mean(), "normals": 1e-6, "faces": 0}
+        return ["cells"] + [
+            name
+            for name in tolerances.keys() & stored.keys()
+            if stored[name].shape == found[name].shape
+            and (stored[name] - found[name]).abs().max() <= tolerances[name]
+        ]
+
+    mesh = mesh_of_cells(before, stored["cells"])
+    names = agreeing(mesh)
+    if len(names) < len(stored) and len(more := agreeing(mesh._replace(wound=True))) > len(names):
+        mesh, names = mesh._replace(wound=True), more
+    found = measure(mesh, len(before), pos)
+    return {name: found[name] if name in names else stored[name].to(pos.device) for name in stored}

@@ -47,11 +47,13 @@ def test_hard_body_converges():
     assert fine < coarse / 2
 
 
-def test_flow_turns_with_the_body():
+def test_flow_rotates_with_the_body():
     body, (unit, _) = random_body(np.random.default_rng(0), hard=True), sphere_mesh(50)
     matrix, flow = random_rotation().numpy(), np.array([1.0, 0, 0])
-    turned = surface_velocity(lambda u: body(u) @ matrix.T + 5, matrix @ flow, unit, 16)
-    np.testing.assert_allclose(turned, surface_velocity(body, flow, unit, 16) @ matrix.T, atol=1e-5)
+    rotated = surface_velocity(lambda u: body(u) @ matrix.T + 5, matrix @ flow, unit, 16)
+    np.testing.assert_allclose(
+        rotated, surface_velocity(body, flow, unit, 16) @ matrix.T, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("hard", [False, True])

@@ -72,9 +72,9 @@ def _matching(folder: Path, pattern: str) -> list[Path]:
 
 def _read_car(mesh: Path, pressures: Path) -> Sample:
     sample = read(mesh)
+    with parsing(pressures):
+        values = np.load(pressures, mmap_mode="r", allow_pickle=False).ravel()
     with reading(pressures):
-        with parsing(pressures):
-            values = np.load(pressures, mmap_mode="r", allow_pickle=False).ravel()
         count = len(sample.pos)
         if len(values) == count + 96:
             values = np.delete(values, _CAR_EXTRA_PRESSURES)
@@ -95,12 +95,8 @@ def _shapenetcar(folder: Path) -> Splits:
     splits: Splits = {}
     for split in ("train", "test"):
         names = re.findall(r"[^,\s]+", _existing(folder / f"{split}.txt").read_text("utf-8-sig"))
-        splits[split] = {
-            name: partial(
-                _read_car, *(_existing(cars / name / f) for f in ("tri_mesh.ply", "press.npy"))
-            )
-            for name in names
-        }
+        files = {name: [cars / name / "tri_mesh.ply", cars / name / "press.npy"] for name in names}
+        splits[split] = {name: partial(_read_car, *map(_existing, files[name])) for name in names}
     return splits
 
 

@@ -5,12 +5,13 @@ import math
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._sample import Sample, as_tensor
+from .._sample import Sample, as_tensor, dimension_of
 from ..formats._components import join_components
 from ..formats._errors import Refusal, parsing, reading
 from ..formats._files import read
@@ -42,15 +43,10 @@ def _bolts_and_clevis(reference: Tensor) -> tuple[Tensor, Tensor]:
 def _bracket(
     mesh: Path, table: Path, volume: bool, versions: tuple[int, ...]
 ) -> tuple[Sample, Tensor, Tensor]:
-    whole = read(mesh)
+    whole: Any = read(mesh)
     count = int(whole.weights.nonzero().max()) + 1
     with reading(mesh):
-        if (
-            whole.normals is None
-            or whole.faces is None
-            or not whole.cells
-            or whole.cells.dimension < 3
-        ):
+        if dimension_of(whole) < 3:
             raise ValueError("It has no volume cells, but a DeepJEB mesh has tetrahedra.")
         bolts, clevis = _bolts_and_clevis(whole.pos[count:])
     pos = whole.pos[:count]
@@ -74,9 +70,7 @@ def _bracket(
     fields = {name: as_tensor(columns[name][:count]) for name in wanted[1:]}
     if not volume:
         nodes, faces = whole.faces.unique(return_inverse=True)
-        fields = {
-            name: x[nodes].abs() if "stress" in name else x[nodes] for name, x in fields.items()
-        }
+        fields = {k: x[nodes].abs() if "stress" in k else x[nodes] for k, x in fields.items()}
         return Sample.from_triangles(pos[nodes], faces, fields=fields), bolts, clevis
     cells = whole.cells if whole.cells.nodes.max() < count else None
     weights, normals = whole.weights[:count], whole.normals[:count]
@@ -85,13 +79,11 @@ def _bracket(
 
 def brackets_to_test(path: Path) -> set[str]:
     """The names in the distributed split: a list, or one under a key such as ``test``."""
-    with reading(path), parsing(path):
+    with parsing(path):
         listed = json.loads(path.read_text("utf-8-sig"))
         if isinstance(listed, dict):
-            keys = [
-                key for key in listed if "test" in key.lower() and isinstance(listed[key], list)
-            ]
-            listed = listed[keys[0]] if len(keys) == 1 else None
+            found = [x for k, x in listed.items() if "test" in k.lower() and isinstance(x, list)]
+            listed = found[0] if len(found) == 1 else None
         if not isinstance(listed, list) or not all(isinstance(name, str) for name in listed):
             raise Refusal('It must list the test brackets, as ["1_2", ...] or {"test": [...]}.')
     return {Path(name).stem for name in listed}

@@ -65,12 +65,13 @@ class Choice:
             )
         return nearest[0]
 
+    def time_among(self, times: Iterable[float]) -> float | None:
+        """The chosen one of these times, which may repeat, or ``None`` if there are none."""
+        distinct = sorted(set(times))
+        return distinct[self.step(distinct)] if distinct else None
+
     def check_offered(self) -> None:
         if self.patch and not self.contents.parts:
-            raise Refusal(
-                f"It has no named parts, so {self.patch[0]!r} cannot be chosen. Give no patch."
-            )
+            raise Refusal(f"It has no named parts, such as {self.patch[0]!r}. Give no patch.")
         if self.time is not None and not self.contents.times:
-            raise Refusal(
-                f"It has no times, so {self.time:g} cannot be chosen. Leave out the time."
-            )
+            raise Refusal(f"It has no times, such as {self.time:g}. Leave out the time.")

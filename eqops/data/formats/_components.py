@@ -181,7 +181,5 @@ def join_components(
         joined.units[whole], joined.types[whole] = units[given[0]], kind
     for name, title in left.items():
         joined.arrays[name], joined.units[name] = columns[title], units[title]
-    known = (
-        {name: word for name, word in words.items() if word.strip("-")} for words in joined[1:]
-    )
-    return Joined(joined.arrays, *known)
+    units, types = ({k: x for k, x in words.items() if x.strip("-")} for words in joined[1:])
+    return Joined(joined.arrays, units, types)

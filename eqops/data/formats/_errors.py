@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+
+CUT_SHORT = "It holds less than it declares, so it is cut short or damaged. Export it again."
 
 
 class ReadError(ValueError):
@@ -13,42 +16,32 @@ class Refusal(ValueError):
     """A parser's reason to refuse a file, in words for its user. `reading` adds the path."""
 
 
-def _damaged(error: Exception, path: Path) -> str:
-    return (
-        f"It is cut short, damaged, or not a {path.suffix or 'known kind of'} file "
-        f"({type(error).__name__}: {str(error).strip()[:200]!a}). Export it again."
-    )
-
-
 @contextmanager
-def parsing(path: Path) -> Iterator[None]:
-    """Take any `ValueError` but a refusal for a library's complaint about malformed input."""
-    try:
-        yield
-    except (Refusal, ReadError):
-        raise
-    except ValueError as error:
-        raise Refusal(_damaged(error, path)) from error
+def reading(path: Path, worded: type[Exception] = ValueError) -> Iterator[None]:
+    """Require a file with content, and raise a `ReadError` for whatever goes wrong.
 
-
-@contextmanager
-def reading(path: Path, *, folder: bool = False) -> Iterator[None]:
-    """Require a file with content, and turn whatever goes wrong into a `ReadError`."""
+    An error of the class ``worded`` is meant for the user. Any other is taken for damage.
+    """
     try:
-        if not folder and not path.is_file():
-            raise Refusal("It is a folder." if path.is_dir() else "There is no such file.")
-        if not folder and not path.stat().st_size and path.suffix != ".foam":
+        if not path.is_file() and not path.is_dir():
+            raise Refusal("There is no such file.")
+        if path.is_file() and not path.stat().st_size and path.suffix != ".foam":
             raise Refusal("It is empty. Export or copy it again.")
         yield
     except (ReadError, ImportError, Warning):
         raise
-    except ValueError as error:
+    except worded as error:
         raise ReadError(f"{path}: {error}") from error
     except MemoryError as error:
-        raise ReadError(
-            f"{path}: It does not fit in memory. Extract the part that you need."
-        ) from error
+        raise ReadError(f"{path}: It does not fit in memory. Extract a part of it.") from error
     except OSError as error:
         raise ReadError(f"{path}: It cannot be read ({error}).") from error
     except Exception as error:
-        raise ReadError(f"{path}: {_damaged(error, path)}") from error
+        raise ReadError(
+            f"{path}: It is cut short, damaged, or not a {path.suffix or 'known kind of'} file "
+            f"({type(error).__name__}: {str(error).strip()[:200]!a}). Export it again."
+        ) from error
+
+
+parsing = partial(reading, worded=Refusal)
+"""`reading` for a parser, in which a plain `ValueError` is a library's complaint."""

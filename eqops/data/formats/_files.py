@@ -14,21 +14,16 @@ from ._loaders import load
 from ._meshes import mesh_to_sample, sample_to_mesh
 from ._npz import write_npz
 from ._replacing import replacing
-from .vtk._data_sets import DataSet, annotate, get_notes, set_arrays
-from .vtk._files import MARK, save, suffix_of
+from .vtk._data_sets import DataSet, annotate, set_arrays
+from .vtk._writing import MARK, save, suffix_of
 
 Patch = str | Iterable[str] | None
 
 
 def read_chosen(path: Path, choice: Choice) -> Sample:
-    with reading(path, folder=path.is_dir()):
-        loaded = load(path, choice)
+    loaded = load(path, choice)
+    with reading(path):
         return loaded if isinstance(loaded, Sample) else mesh_to_sample(loaded, case_name(path))
-
-
-def _load(path: Path, choice: Choice) -> DataSet | Sample:
-    with reading(path, folder=path.is_dir()):
-        return load(path, choice)
 
 
 def read(path: str | os.PathLike[str], *, patch: Patch = None, time: float | None = None) -> Sample:
@@ -64,7 +59,7 @@ def contents(path: str | os.PathLike[str]) -> Contents:
     """The named parts and the times that :func:`read` can choose from in a file."""
     choice = Choice()
     choice.only_contents = True
-    _load(Path(path), choice)
+    load(Path(path), choice)
     return choice.contents
 
 
@@ -144,7 +139,7 @@ def add_arrays(
     """
     cell_fields = cell_fields or {}
     _check_names(fields, cell_fields)
-    loaded = source if isinstance(source, Sample) else _load(Path(source), Choice(patch, time))
+    loaded = source if isinstance(source, Sample) else load(Path(source), Choice(patch, time))
     mesh = _as_mesh(loaded) if isinstance(loaded, Sample) else loaded
     path, mark = Path(os.fspath(stem) + suffix_of(mesh)), MARK
     if not isinstance(source, Sample) and path.exists() and overwrite:
@@ -160,10 +155,8 @@ def add_arrays(
                 )
             mark = b""  # it is still the user's only copy
     _attach(mesh, fields, cell_fields)
-    for key, stated in {"types": types, "units": units}.items():
-        old = get_notes(mesh).get(key, {})
-        kept = {name: x for name, x in old.items() if name not in {*fields, *cell_fields}}
-        annotate(mesh, **{key: kept | dict(stated or {})})
+    cleared = dict.fromkeys([*fields, *cell_fields], "")
+    annotate(mesh, types={**cleared, **(types or {})}, units={**cleared, **(units or {})})
     with replacing(path, overwrite) as partial:
         save(mesh, partial, mark)
     return path

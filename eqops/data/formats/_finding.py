@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ._errors import ReadError, parsing, reading
+from ._errors import ReadError, reading
 from ._loaders import SUFFIXES, TABLES, mesh_loader, suffix
 from .abaqus._cases import deck_beside
 from .abaqus._keywords import deck_includes
@@ -44,7 +44,7 @@ def companions(path: Path) -> set[Path]:
     waiting = [path]
     while waiting:
         file = waiting.pop()
-        with suppress(ReadError), reading(file), parsing(file):  # `read` will say what is wrong
+        with suppress(ReadError), reading(file):  # `read` will say what is wrong
             members = {member.resolve() for member in _members(file)} - found
             waiting += members
             found |= members

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._sample import Sample
 from ._choice import Choice
-from ._errors import Refusal, parsing
+from ._errors import Refusal, parsing, reading
 from ._npz import read_npz
 from ._ply import load_ply
 from ._surface_formats import load_obj, load_stl
@@ -20,7 +20,7 @@ from .tables._points import read_points
 from .vtk._data_sets import DataSet
 from .vtk._files import load_legacy, load_xml
 from .vtk._indexes import INDEXES, Load, load_index
-from .vtk._readers import exodus_pieces, load_with_vtk
+from .vtk._readers import EXODUS, exodus_pieces, load_with_vtk
 
 TABLES = (".csv", ".tsv", ".txt", ".dat")
 
@@ -44,9 +44,7 @@ _LOADERS: dict[str, Load] = {
     **dict.fromkeys([".vtkhdf", ".hdf"], partial(load_with_vtk, "VTKHDF")),
     **dict.fromkeys([".case", ".encas"], partial(load_with_vtk, "EnSight")),
     ".cgns": partial(load_with_vtk, "CGNS"),
-    **dict.fromkeys(
-        [".e", ".exo", ".ex2", ".exii", ".g", ".gen"], partial(load_with_vtk, "Exodus")
-    ),
+    **dict.fromkeys(EXODUS, partial(load_with_vtk, "Exodus")),
     ".cas": partial(load_with_vtk, "Fluent"),
     ".cas.h5": partial(load_with_vtk, "Fluent CFF"),
     **dict.fromkeys([".tec", ".tp"], partial(load_with_vtk, "Tecplot")),
@@ -85,24 +83,25 @@ def mesh_loader(path: Path) -> Load | None:
 
 
 def _load_listed(path: Path, choice: Choice) -> DataSet:
-    if (loader := mesh_loader(path)) is None:
-        raise Refusal("It is not a mesh that eqops reads.")
     with parsing(path):
+        if (loader := mesh_loader(path)) is None:
+            raise Refusal("It is not a mesh that eqops reads.")
         return loader(path, choice)
 
 
 def load(path: Path, choice: Choice) -> DataSet | Sample:
     """A file's mesh or, if it is an archive or a table, its sample."""
-    if mesh_loader(path):
-        loaded = _load_listed(path, choice)
-    elif suffix(path) == ".npz":
-        loaded = read_npz(path)
-    elif suffix(path) in TABLES:
-        loaded = read_points(path, choice)
-    elif path.is_dir():
-        raise Refusal("It is a folder, and not an OpenFOAM case. Name a file in it.")
-    else:
-        remedy = _REMEDIES.get(suffix(path), f"Those are: {' '.join(SUFFIXES)}.")
-        raise Refusal(f"Its extension is not one that eqops reads. {remedy}")
-    choice.check_offered()
+    with reading(path):
+        if mesh_loader(path):
+            loaded = _load_listed(path, choice)
+        elif path.is_dir():
+            raise Refusal("It is a folder, and not an OpenFOAM case. Name a file in it.")
+        elif suffix(path) == ".npz":
+            loaded = read_npz(path)
+        elif suffix(path) in TABLES:
+            loaded = read_points(path, choice)
+        else:
+            remedy = _REMEDIES.get(suffix(path), f"Those are: {' '.join(SUFFIXES)}.")
+            raise Refusal(f"Its extension is not one that eqops reads. {remedy}")
+        choice.check_offered()
     return loaded

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from numpy import ndarray
+from torch import Tensor
 
-from .._sample import Cells, Sample, as_array, as_points, as_tensor, check_nodes, from_mesh
+from .._sample import Sample, as_array, as_points, check_layout, from_mesh
 from ..mesh import _geometry as kinds
-from ..mesh._geometry import Block, Face, Layout, Mesh
+from ..mesh._geometry import Block, Cells, Face, Layout, Mesh
 from ._components import order_of
 from ._notes import notes_of
 from ._numbers import groups
@@ -29,13 +30,11 @@ from .vtk._data_sets import (
 _DUPLICATE_REFINED_OR_HIDDEN = 1 | 8 | 32
 
 
-def _nodes_and_offsets(cell_array: Any, limit: int) -> tuple[ndarray, ndarray]:
-    nodes = to_numpy(cell_array.GetConnectivityArray()).astype(np.int64, copy=False)
-    offsets = to_numpy(cell_array.GetOffsetsArray()).astype(np.int64, copy=False)
-    check_nodes(nodes, limit)
-    if not len(offsets) or offsets[0] or offsets[-1] != len(nodes) or (np.diff(offsets) < 0).any():
-        raise ValueError("Its list of cells is damaged. Export it again.")
-    return nodes, offsets
+def _unpacked(cells: Any, points: int, types: ndarray | int = 0) -> Layout:
+    arrays = cells.GetConnectivityArray(), cells.GetOffsetsArray()
+    nodes, offsets = (to_numpy(array).astype(np.int64, copy=False) for array in arrays)
+    types = np.full(len(offsets[1:]), types, np.uint8) if isinstance(types, int) else types
+    return check_layout(Layout(nodes, offsets, types), points)
 
 
 def _layout(mesh: DataSet) -> Layout:
@@ -44,15 +43,12 @@ def _layout(mesh: DataSet) -> Layout:
         # The method that returns every cell's type was renamed in VTK 9.6.
         renamed = vtk("vtkCommonCore").vtkVersion.GetVTKMinorVersion() >= 6
         types = to_numpy(mesh.GetCellTypes() if renamed else mesh.GetCellTypesArray())
-        if len(types) != mesh.GetNumberOfCells():
-            raise ValueError("Its cells have no types, so it is cut short. Export it again.")
-        return Layout(*_nodes_and_offsets(mesh.GetCells(), count), types)
+        return _unpacked(mesh.GetCells(), count, types)
     arrays = mesh.GetVerts(), mesh.GetLines(), mesh.GetPolys(), mesh.GetStrips()
-    nodes, offsets = zip(*(_nodes_and_offsets(array, count) for array in arrays), strict=True)
-    counts = [np.diff(part) for part in offsets]
-    codes = np.array([kinds.POLY_VERTEX, kinds.POLY_LINE, kinds.POLYGON, kinds.STRIP], np.uint8)
-    types = np.repeat(codes, [len(part) for part in counts])
-    return Layout(np.concatenate(nodes), np.cumsum(np.concatenate([[0], *counts])), types)
+    codes = kinds.POLY_VERTEX, kinds.POLY_LINE, kinds.POLYGON, kinds.STRIP
+    nodes, offsets, types = zip(*map(_unpacked, arrays, [count] * 4, codes), strict=True)
+    starts = np.concatenate([[0], *map(np.diff, offsets)]).cumsum()
+    return Layout(np.concatenate(nodes), starts, np.concatenate(types))
 
 
 def _groups(keys: ndarray, nodes: ndarray, offsets: ndarray) -> Iterator[tuple[ndarray, ndarray]]:
@@ -110,8 +106,8 @@ def _shape(mesh: DataSet, index: int, code: int, count: int) -> tuple[int, list[
 def _polyhedron_faces(mesh: DataSet, layout: Layout) -> list[Block]:
     if kinds.POLYHEDRON not in layout.types:
         return []
-    nodes, offsets = _nodes_and_offsets(mesh.GetPolyhedronFaces(), mesh.GetNumberOfPoints())
-    faces, starts = _nodes_and_offsets(mesh.GetPolyhedronFaceLocations(), len(offsets) - 1)
+    nodes, offsets, _ = _unpacked(mesh.GetPolyhedronFaces(), mesh.GetNumberOfPoints())
+    faces, starts, _ = _unpacked(mesh.GetPolyhedronFaceLocations(), len(offsets) - 1)
     owner = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     blocks = []
     for rows, corners in _groups(np.diff(offsets), nodes, offsets):
@@ -120,6 +116,15 @@ def _polyhedron_faces(mesh: DataSet, layout: Layout) -> list[Block]:
         if used.any():
             blocks.append(Block(owner[used], corners, [[range(corners.shape[1])]]))
     return blocks
+
+
+def _blocks(mesh: DataSet, layout: Layout) -> Mesh:
+    """The cells of the highest dimension, by shape."""
+    blocks: dict[int, list[Block]] = {}
+    for cells, nodes in _groups(np.diff(layout.offsets) * 256 + layout.types, *layout[:2]):
+        dimension, faces = _shape(mesh, cells[0], int(layout.types[cells[0]]), nodes.shape[1])
+        blocks.setdefault(dimension, []).extend([Block(cells, nodes, faces)] if faces else [])
+    return Mesh(layout, blocks[max(blocks)], max(blocks), _polyhedron_faces(mesh, layout))
 
 
 def _without_ghosts(layout: Layout, marks: ndarray | None) -> Layout:
@@ -165,16 +170,17 @@ def mesh_to_sample(mesh: DataSet, name: str) -> Sample:
     if not mesh.GetNumberOfCells():
         return Sample(pos, **rest)
     layout = _without_ghosts(_layout(mesh), get_arrays(mesh.GetCellData()).get(GHOSTS))
-    blocks: dict[int, list[Block]] = {}
-    for cells, nodes in _groups(np.diff(layout.offsets) * 256 + layout.types, *layout[:2]):
-        dimension, faces = _shape(mesh, cells[0], int(layout.types[cells[0]]), nodes.shape[1])
-        blocks.setdefault(dimension, []).extend([Block(cells, nodes, faces)] if faces else [])
-    if dimension := max(blocks):
-        polyhedra = _polyhedron_faces(mesh, layout)
-        return from_mesh(pos, Mesh(layout, blocks[dimension], dimension, polyhedra, wound), **rest)
-    numbers, offsets, types = map(as_tensor, layout)
-    bare = Cells(numbers, offsets, types.byte(), pos.new_zeros(len(types)), 0)
-    return Sample(pos, cells=bare, **rest)
+    if (cells := _blocks(mesh, layout)).dimension:
+        return from_mesh(pos, cells._replace(wound=wound), **rest)
+    return Sample(pos, cells=layout.cells(pos.new_zeros(len(layout.types)), 0), **rest)
+
+
+def mesh_of_cells(pos: Tensor, cells: Cells) -> Mesh:
+    """The faces of a sample's cells. Only VTK knows those of cells that are not simplices."""
+    layout = Layout(*map(as_array, cells[:3]))
+    if (cells.offsets.diff() == cells.dimension + 1).all():
+        return Mesh.of_simplices(layout.nodes.reshape(len(layout.types), -1))
+    return _blocks(_built(pos, layout, poly=False), layout)
 
 
 def sample_to_mesh(sample: Sample, poly: bool | None = None) -> DataSet:
@@ -185,18 +191,22 @@ def sample_to_mesh(sample: Sample, poly: bool | None = None) -> DataSet:
         layout = Layout.of_blocks([(kinds.TRIANGLE, as_array(sample.faces))])
     else:
         layout = Layout.of_points(len(sample.pos))
+    mesh = _built(sample.pos, layout, poly)
+    per_case = {name: np.array([value]) for name, value in sample.conditions.items()}
+    per_case |= {name: as_array(vector)[None] for name, vector in sample.directions.items()}
+    set_arrays(mesh.GetFieldData(), per_case)
+    namesakes = {name: x for name, x in sample.conditions.items() if name in sample.directions}
+    return annotate(mesh, **notes_of(sample), conditions=namesakes)
+
+
+def _built(pos: Tensor, layout: Layout, poly: bool | None) -> DataSet:
     if kinds.POLYHEDRON in layout.types:
         raise ValueError(
             "A sample does not hold the faces of polyhedra. Write .npz, or add arrays to the "
             "original file with eqops.data.add_arrays."
         )
     polygons = np.isin(layout.types, (kinds.TRIANGLE, kinds.POLYGON)).all()
-    cells = "Polys" if polygons else "Verts" if (layout.types <= kinds.POLY_VERTEX).all() else None
-    if poly and cells is None:
+    fits = bool(polygons or (layout.types <= kinds.POLY_VERTEX).all())
+    if poly and not fits:
         raise ValueError("A .vtp file holds only polygons or points. Write this sample as .vtu.")
-    mesh = build(as_array(sample.pos), layout, None if poly is False else cells)
-    per_case = {name: np.array([value]) for name, value in sample.conditions.items()}
-    per_case |= {name: as_array(vector)[None] for name, vector in sample.directions.items()}
-    set_arrays(mesh.GetFieldData(), per_case)
-    namesakes = {name: x for name, x in sample.conditions.items() if name in sample.directions}
-    return annotate(mesh, **notes_of(sample), conditions=namesakes)
+    return build(as_array(pos), layout, poly=fits and poly is not False)

@@ -1,19 +1,18 @@
 """A whole sample in one NumPy archive."""
 
 import json
-import math
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
-from numpy.lib import format as npy
 
-from .._sample import Cells, Sample, as_array, as_tensor, check_nodes
+from .._sample import Sample, as_array, as_tensor, check_layout
+from ..mesh._geometry import Layout
 from ._errors import Refusal, parsing
-from ._limits import check_fits, check_size
+from ._limits import check_memory, check_size
 from ._notes import KEY, notes_of, parse_notes
 
 _GROUPS = ("fields", "cell_fields", "conditions", "directions")
@@ -31,58 +30,30 @@ def write_npz(sample: Sample, path: Path) -> None:
         arrays |= {f"cells/{name}": value for name, value in sample.cells._asdict().items()}
     if notes := notes_of(sample):
         arrays[KEY] = json.dumps(notes)
-    arrays = {key: as_array(value) for key, value in arrays.items() if value is not None}
+    arrays = {key: as_array(value) for key, value in arrays.items()}
     with path.open("wb") as file:
         np.savez(file, **arrays)
 
 
-def read_npy(file: IO[bytes], size: int, name: str = "") -> ndarray | None:
-    """The array in a .npy file of ``size`` bytes, or None if it holds pickled objects."""
-    old = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
-    if dtype.hasobject:
-        return None
-    check_size(shape[0] if shape and name in _COORDINATES else 0)
-    check_fits(math.prod(shape), size)
-    file.seek(0)
-    return npy.read_array(file, allow_pickle=False)
-
-
 def _arrays(path: Path) -> dict[str, ndarray]:
+    """All arrays but those of pickled objects."""
     with path.open("rb") as file:
         if file.read(2) != b"PK":
             raise Refusal("It is not a NumPy archive. Write it with numpy.savez.")
     arrays = {}
     with parsing(path), zipfile.ZipFile(path) as archive:
-        for member in archive.infolist():
+        check_memory(sum(member.file_size for member in archive.infolist()), "arrays")
+        for member in (m for m in archive.infolist() if m.filename.endswith(".npy")):
             name = member.filename.removesuffix(".npy")
-            if name == member.filename:
-                continue
-            with archive.open(member) as content:
-                values = read_npy(content, member.file_size, name)
-            if values is not None:
-                arrays[name] = values
-            elif name in (*_COORDINATES, *_GEOMETRY, "triangles", "tetrahedra"):
-                raise Refusal(
-                    f"Its array {name!r} holds pickled objects, which are never loaded. Save it as "
-                    "an array of numbers."
-                )
+            check_size((member.file_size - 128) // 24 * (name in _COORDINATES))
+            try:
+                arrays[name] = np.lib.format.read_array(archive.open(member), allow_pickle=False)
+            except ValueError as error:
+                if not str(error).startswith("Object arrays"):
+                    raise
+                if name in (*_COORDINATES, *_GEOMETRY, "triangles", "tetrahedra"):
+                    raise Refusal(f"Its array {name!r} is pickled. Save it as numbers.") from None
     return arrays
-
-
-def _cells(stored: dict[str, ndarray], points: int) -> Cells:
-    nodes, offsets, types, sizes = (stored[key] for key in Cells._fields[:4])
-    check_nodes(nodes, points)
-    counts = np.diff(offsets)
-    if (
-        not len(counts) == len(types) == len(sizes)
-        or counts.sum() != len(nodes)
-        or (counts < 0).any()
-    ):
-        raise Refusal("Its list of cells is damaged. Write it again.")
-    parts: dict[str, Any] = {key: as_tensor(values) for key, values in stored.items()}
-    parts.update(types=parts["types"].byte(), dimension=int(parts["dimension"]))
-    return Cells(**parts)
 
 
 def read_npz(path: Path) -> Sample:
@@ -95,9 +66,7 @@ def read_npz(path: Path) -> Sample:
         )
     pos: Any = arrays.pop(key)
     parts: dict[str, Any] = {key: arrays.pop(key) for key in _GEOMETRY if key in arrays}
-    meshes: dict[str, ndarray] = {
-        key: arrays.pop(key) for key in ("tetrahedra", "triangles") if key in arrays
-    }
+    meshes: Any = {key: arrays.pop(key) for key in ("tetrahedra", "triangles") if key in arrays}
     notes = parse_notes(str(arrays.pop(KEY, "{}")))
     groups: dict[str, Any] = {group: {} for group in (*_GROUPS, "cells")}
     for key, values in arrays.items():
@@ -118,7 +87,9 @@ def read_npz(path: Path) -> Sample:
         else:
             groups["fields"][key] = values
     if cells := groups.pop("cells"):
-        parts["cells"] = _cells(cells, len(pos))
+        layout = check_layout(Layout(*(cells[key] for key in Layout._fields)), len(pos))
+        sizes = as_tensor(cells["sizes"].reshape(layout.types.shape))
+        parts["cells"] = layout.cells(sizes, int(cells["dimension"]))
     if "faces" in parts and "weights" not in parts:
         meshes["faces"] = parts.pop("faces")
     if not meshes:

@@ -39,7 +39,7 @@ def _text_stl(text: bytes, choice: Choice) -> DataSet:
     points = np.concatenate(corners).reshape(-1, 3) + 0.0  # which makes -0 equal to 0
     _, first, same = np.unique(points.view("V24").ravel(), return_index=True, return_inverse=True)
     triangles = np.argsort(np.argsort(first))[same].reshape(-1, 3)
-    mesh = build(points[np.sort(first)], Layout.of_blocks([(POLYGON, triangles)]), "Polys")
+    mesh = build(points[np.sort(first)], Layout.of_blocks([(POLYGON, triangles)]), poly=True)
     return chosen_cells(mesh, _named_runs(names, [len(x) // 9 for x in corners]), choice)
 
 
@@ -94,7 +94,7 @@ def load_obj(path: Path, choice: Choice) -> DataSet:
             "It ends in the middle of a line and lacks faces, so it seems cut short. Export it "
             "again or, if it is complete, end it with a line break."
         )
-    mesh = build(points, layout, "Polys" if faces else "Verts")
+    mesh = build(points, layout, poly=True)
     if len(normals) == len(points) and not re.search(rb"\s(\d+)/\d*/(?!\1\b)", text):
         set_arrays(mesh.GetPointData(), {"Normals": normals})
     _, *named = re.split(rb"\n[go][ \t](.*)", b"\n" + text)

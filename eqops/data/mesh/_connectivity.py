@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy import ndarray
 
 # Every tolerance is a distance or an angle, never a box, so a rotated mesh is treated alike.
@@ -33,11 +34,33 @@ def sums(group: ndarray, rows: ndarray, count: int = 0) -> ndarray:
     return np.stack([np.bincount(group, column, count) for column in rows.T], 1)
 
 
-def runs(keys: ndarray) -> tuple[ndarray, ndarray]:
+def _firsts(ordered: ndarray) -> ndarray:
+    """Marks where each run of equal keys starts, and the end."""
+    return np.concatenate([[True], ordered[1:] != ordered[:-1], [True]])
+
+
+def occurs_once(hashes: ndarray) -> ndarray:
+    """Marks the random 64-bit keys that have no twin. They are few, so a table narrows them."""
+    ordered = np.sort(hashes)
+    new, bits = _firsts(ordered), len(hashes).bit_length()
+    single, table = ordered[new[:-1] & new[1:]], np.zeros(2**bits, bool)
+    table[single >> 64 - bits] = True
+    marks = table.take((hashes >> 64 - bits).view(np.int64))
+    marks[marks] = np.isin(hashes[marks], single)
+    return marks
+
+
+def _singles_and_pairs(keys: ndarray) -> tuple[ndarray, ndarray]:
     """The indices of the keys that occur once, and the ``(2, P)`` of those that occur twice."""
-    order = np.argsort(keys)
-    keys = keys[order]
-    new = np.concatenate([[True], keys[1:] != keys[:-1], [True]])
+    bits = len(keys).bit_length()
+    if keys.max(initial=0) < 2 ** (63 - bits):  # sorting is several times faster than argsort
+        order = keys << bits | np.arange(len(keys))
+        order.sort()
+        new = _firsts(order >> bits)
+        order &= 2**bits - 1
+    else:
+        order = np.argsort(keys)
+        new = _firsts(keys[order])
     twice = np.flatnonzero(new[:-2] & ~new[1:-1] & new[2:])
     return order[(new[:-1] & new[1:])[: len(order)]], np.stack([order[twice], order[twice + 1]])
 
@@ -46,7 +69,7 @@ def find_edges(corners: Sequence[ndarray], labels: ndarray) -> Edges:
     """The edges of ``(k, F)`` blocks of polygons, less those of faces collapsed to a line."""
     parts, first = [], 0
     for block in corners:
-        start = labels[block]
+        start = labels.take(block)
         end = np.roll(start, -1, 0)
         real = start != end
         face = np.broadcast_to(np.arange(first, first + block.shape[1], dtype=np.int32), real.shape)
@@ -57,35 +80,33 @@ def find_edges(corners: Sequence[ndarray], labels: ndarray) -> Edges:
             parts.append((start[real], end[real], face[real]))
         first += block.shape[1]
     start, end, face = map(joined, zip(*parts, strict=True))
-    keys = np.minimum(start, end) * np.int64(len(labels))
-    keys += np.maximum(start, end)
-    alone, pairs = runs(keys)
+    keys = np.minimum(start, end, dtype=np.int64) * len(labels) + np.maximum(start, end)
+    alone, pairs = _singles_and_pairs(keys)
     return Edges(start, end, face, pairs, alone)
 
 
 def components(first: ndarray, second: ndarray, count: int) -> ndarray:
-    """Number the connected components of a graph, in the order of their lowest nodes."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    """Number the connected components of a graph, in the order of their lowest nodes.
 
-    # A search misses the cache at every step, so first merge each node with a lower neighbour.
-    nodes = np.arange(count, dtype=np.int32)
+    Each node joins its lowest neighbour, and the resulting trees are the nodes of a smaller graph.
+    On meshes that is several times faster than SciPy's search.
+    """
+    nodes = np.arange(count)
+    if not len(first):
+        return nodes
     root = nodes.copy()
-    root[np.maximum(first, second)] = np.minimum(first, second)
+    np.minimum.at(root, np.maximum(first, second), np.minimum(first, second, dtype=root.dtype))
     while not np.array_equal(above := root.take(root), root):
         root = above
-    numbers = np.cumsum(root == nodes, dtype=np.int32)
-    tree, trees = numbers.take(root) - 1, int(numbers[-1])
+    numbers = np.cumsum(root == nodes)
+    tree = numbers.take(root) - 1
     first, second = tree.take(first), tree.take(second)
-    apart = first != second
-    graph = coo_array((np.ones(apart.sum()), (first[apart], second[apart])), shape=(trees, trees))
-    return connected_components(graph, directed=False)[1].take(tree)
+    apart = np.flatnonzero(first != second)
+    return components(first.take(apart), second.take(apart), numbers[-1]).take(tree)
 
 
 def weld(points: ndarray, start: ndarray, end: ndarray, radius: float) -> ndarray:
     """Label every point, with one point's number for all ends of these edges that coincide."""
-    from scipy.spatial import KDTree
-
     ends = np.concatenate([start, end])
     length = np.tile(np.linalg.norm(points[start] - points[end], axis=1), 2)
     degree = np.bincount(ends, minlength=len(points))
@@ -96,7 +117,7 @@ def weld(points: ndarray, start: ndarray, end: ndarray, radius: float) -> ndarra
     new = np.concatenate([[True], (points[loose[1:]] != points[loose[:-1]]).any(1)])
     distinct = loose[new]
     reach = np.maximum.reduceat(reach[loose], np.flatnonzero(new))
-    distance, near = KDTree(points[distinct]).query(
+    distance, near = scipy.spatial.KDTree(points[distinct]).query(
         points[distinct], k=[2, 3, 4], distance_upper_bound=_WELD_TO_SHAPE * radius
     )
     close = distance <= reach[:, None]
@@ -124,11 +145,9 @@ def side_by_side(start: ndarray, end: ndarray, group: ndarray) -> tuple[ndarray,
     Such are the rims of parts that were meshed apart. Each segment is first in at most one pair.
     Also returns whether the two run the same way.
     """
-    from scipy.spatial import KDTree
-
     middle, length = (start + end) / 2, np.linalg.norm(end - start, axis=1)
     along = (end - start) / np.where(length > 0, length, np.inf)[:, None]
-    near = KDTree(middle).query(middle, k=range(1, min(9, len(middle)) + 1))[1]
+    near = scipy.spatial.KDTree(middle).query(middle, k=range(1, min(9, len(middle)) + 1))[1]
     first, rank = np.nonzero(group[near] != group[:, None])
     second = near[first, rank]
     offset = middle[first] - start[second]

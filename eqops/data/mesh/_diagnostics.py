@@ -2,26 +2,26 @@
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
-from .._sample import Sample, as_array, check_field
-from ._connectivity import connect
-from ._polygons import centre_and_radius
+from .._sample import Sample, as_array, check_field, faces_of
+from ._connectivity import Edges, connect
+from ._polygons import at_corners, centre_and_radius
 
 _ROUGHEST = 0.7
 _FEWEST_FACES = 400
 
 
-def _faces(sample: Sample) -> Tensor:
-    if sample.faces is None:
-        raise ValueError(f"{sample.name or 'The sample'} has no faces. Read it from a mesh file.")
-    return sample.faces
+def connectivity(sample: Sample) -> tuple[ndarray, Edges]:
+    """A label that the copies of a point share, and the edges of the faces between labels."""
+    radius = centre_and_radius(sample.pos, sample.weights)[1].item()
+    return connect(as_array(sample.pos), [as_array(faces_of(sample)).T], radius)
 
 
 def open_edges(sample: Sample) -> int:
     """How many edges have a face on one side only, once coinciding points are joined."""
-    radius = centre_and_radius(sample.pos, sample.weights)[1].item()
-    return len(connect(as_array(sample.pos), [as_array(_faces(sample)).T], radius)[1].open)
+    return len(connectivity(sample)[1].open)
 
 
 def roughness(sample: Sample, values: Tensor) -> float:
@@ -30,11 +30,10 @@ def roughness(sample: Sample, values: Tensor) -> float:
     It is near 0 for a field that the mesh resolves, and near 1 for values in the wrong order.
     """
     check_field(values, "values", len(sample.pos))
-    faces = _faces(sample)
-    start, end = faces.flatten(), faces.roll(1, 1).flatten()
-    values = values.double().reshape(len(values), -1)
-    anywhere = end[np.random.default_rng(0).permutation(len(end))]
-    near, far = ((values[start] - values[i]).norm(dim=1).nanmean() for i in (end, anywhere))
+    corners = at_corners(values.double().reshape(len(values), -1), faces_of(sample))
+    start, end = corners.flatten(0, 1), corners.roll(1, 1).flatten(0, 1)
+    order = torch.from_numpy(np.random.default_rng(0).permutation(len(end))).to(end.device)
+    near, far = ((start - x).norm(dim=1).nanmean() for x in (end, end.index_select(0, order)))
     return torch.nan_to_num(near / far).item()
 
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy import ndarray
+from torch import Tensor
 
-from .._sample import Sample, as_array
-from ._connectivity import components, connect, side_by_side, sums
+from .._sample import Sample, as_array, dimension_of
+from ._connectivity import components, side_by_side, sums
+from ._diagnostics import connectivity
 from ._orientation import SHALLOW
-from ._polygons import centre_and_radius
 
 _PRESSURE = re.compile(r"(p|cp|p_?rgh|p_?mean|.*pressure.*)(_pred)?", re.IGNORECASE)
 _VELOCITY = re.compile(r"(u|u_?mean|vel|.*velocity.*)(_pred)?", re.IGNORECASE)
@@ -20,34 +21,37 @@ _FLAT_RIM = 0.863
 _SEAM = 0.137
 _MINOR_AREA = 0.0537
 _PARTS_TRIED = 8
+_SLENDER = 4.37  # a pipe's length, over the square root of its cross-section
 
 
 class Shells:
     """The connected pieces of a sample's faces. Pieces that meet across a narrow gap are one."""
 
     def __init__(self, sample: Sample) -> None:
-        centre, radius = centre_and_radius(sample.pos, sample.weights)
+        centre = sample.weights @ sample.pos / sample.weights.sum()
         self.points, self.faces = as_array(sample.pos - centre), as_array(sample.faces)
-        a, b, c = (self.points[column] for column in self.faces.T)
+        a, b, c = self.points.take(self.faces.T, 0)
         self.centres, self.vectors = (a + b + c) / 3, np.cross(b - a, c - a) / 2
         self.areas = np.linalg.norm(self.vectors, axis=1)
 
-        labels, edges = connect(self.points, [self.faces.T], radius.item())
+        labels, edges = connectivity(sample)
         self._start, self._end = start, end = edges.start[edges.open], edges.end[edges.open]
         self._loop = self._rim = components(start, end, len(labels))[start]
-        links = [(labels[self.faces[:, 0]], labels[column]) for column in self.faces.T[1:]]
+        corners = labels.take(self.faces.T)
+        links = [corners[:2], corners[1:]]
         if len(start):
             one, other, _ = side_by_side(self.points[start], self.points[end], self._loop)
             self._rim = components(self._loop[one], self._loop[other], len(labels))[self._loop]
-            links.append((start[one], start[other]))
+            links.append(start[np.stack([one, other])])
         first, second = np.concatenate(links, 1)
         piece = components(first, second, len(labels))
-        self.of_face = np.unique(piece[labels[self.faces[:, 0]]], return_inverse=True)[1]
+        self.of_face = np.unique(piece[corners[0]], return_inverse=True)[1]
         self._of_edge = self.of_face[edges.face[edges.open]]
         self.area = np.bincount(self.of_face, self.areas).clip(min=1e-300)
         middle = sums(self.of_face, self.centres * self.areas[:, None]) / self.area[:, None]
         self._offsets = self.centres - middle[self.of_face]
         self.volume = np.bincount(self.of_face, (self._offsets * self.vectors).sum(1)) / 3
+        self.thickness = np.abs(self.volume) / self.area
 
     def openings(self) -> Iterator[tuple[int, ndarray, ndarray]]:
         """Each shell with openings, their vector areas from the largest, and how flat they are."""
@@ -62,15 +66,12 @@ class Shells:
         size = np.linalg.norm(vector, axis=1)
         of_loops = np.linalg.norm(sums(self._loop, fan), axis=1)[self._loop]
         apart = np.bincount(rim, of_loops / np.bincount(self._loop)[self._loop])
-        real = size > np.maximum(_SEAM * apart, _PINHOLE * self.thickness()[shell] ** 2)
+        real = size > np.maximum(_SEAM * apart, _PINHOLE * self.thickness[shell] ** 2)
         flatness = size / np.bincount(rim, np.linalg.norm(fan, axis=1)).clip(min=1e-300)
         order = np.flatnonzero(real)[np.lexsort([-size[real], shell[real]])]
         for rows in np.split(order, np.flatnonzero(np.diff(shell[order])) + 1):
             if len(rows):
                 yield shell[rows[0]], vector[rows], flatness[rows]
-
-    def thickness(self) -> ndarray:
-        return np.abs(self.volume) / self.area
 
     def is_lengthwise(self, shell: int, unit: ndarray) -> bool:
         """Whether a shell is shorter along ``unit`` than in some direction across it."""
@@ -102,7 +103,7 @@ def _surrounding(corners: ndarray) -> float:
 def _is_a_body(shells: Shells, shell: int, openings: ndarray, flatness: ndarray) -> bool:
     """A body may be cut by one plane along its length, and may stand on a floor."""
     size = np.linalg.norm(openings, axis=1)
-    unit, ports = openings / size[:, None], size > _PORT * shells.thickness()[shell] ** 2
+    unit, ports = openings / size[:, None], size > _PORT * shells.thickness[shell] ** 2
     if ports[1:].any() or size[0] > SHALLOW * shells.area[shell]:
         return False
     if ports[0] and not (flatness[0] > _FLAT_RIM and shells.is_lengthwise(shell, unit[0])):
@@ -111,9 +112,9 @@ def _is_a_body(shells: Shells, shell: int, openings: ndarray, flatness: ndarray)
     return not len(feet) or (feet @ feet[0] > _FLAT_RIM).all()
 
 
-def _named(sample: Sample, pattern: re.Pattern[str], width: int) -> list[str]:
-    arrays = sample.cell_fields | sample.fields
-    return [k for k, x in arrays.items() if pattern.fullmatch(k) and x[0].numel() == width]
+def _named(sample: Sample, pattern: re.Pattern[str], width: int, load: str = "") -> list[str]:
+    arrays = (sample.cell_fields | sample.fields).items()
+    return [k for k, x in arrays if (k == load or pattern.fullmatch(k)) and x[0].numel() == width]
 
 
 def _flows_through(shells: Shells, velocity: ndarray) -> bool:
@@ -128,26 +129,30 @@ def _flows_through(shells: Shells, velocity: ndarray) -> bool:
 
 def _has_outlet(shells: Shells, pressure: ndarray) -> bool:
     """Whether a pressure is held uniform and low on one flat piece, as solvers do at an outlet."""
-    corners = np.nan_to_num(pressure.ravel())[shells.faces]
-    values, low, spread = corners.mean(1), corners.min(), np.ptp(corners)
-    held = (np.ptp(corners, axis=1) < 1e-7 * spread) & ((values < low + spread / 7) | (values == 0))
+    corners = np.nan_to_num(pressure.ravel()).take(shells.faces.T)
+    values, low, spread = corners.mean(0), corners.min(), np.ptp(corners)
+    held = (np.ptp(corners, axis=0) < 1e-7 * spread) & ((values < low + spread / 7) | (values == 0))
     facing = shells.vectors[held].sum(0)
-    if not np.linalg.norm(facing) > 0.9963 * shells.areas[held].sum():
+    if not (area := np.linalg.norm(facing)) > 0.9963 * shells.areas[held].sum():
         return False
     # A pressure that depends only on height, as in water at rest, is uniform on any level face.
-    height = shells.points[shells.faces].reshape(-1, 3) @ facing
+    # Developed flow in a straight pipe has the same pressure, so a slender shape stays in doubt.
+    height = (shells.points @ facing / area).take(shells.faces.T).ravel()
+    if np.ptp(height) ** 3 > _SLENDER**2 * shells.volume.max():
+        return True
     basis = np.polynomial.chebyshev.chebvander(2 * (height - height.min()) / np.ptp(height) - 1, 7)
     fitted = basis @ np.linalg.lstsq(basis, corners.ravel())[0]
     return np.abs(fitted - corners.ravel()).max() > 1.37e-3 * spread
 
 
-def doubt(sample: Sample, shells: Shells) -> str | None:
-    """Why a sample may not be a body with fluid around it, or ``None`` if nothing suggests so."""
-    pressures, velocities = _named(sample, _PRESSURE, 1), _named(sample, _VELOCITY, 3)
-    pressures += [
-        name for name in sample.cell_fields | sample.fields if name == sample.loads.get("pressure")
-    ]
-    if sample.cells is not None and sample.cells.dimension == 3:
+def doubt(sample: Sample, shells: Shells, pressure: Tensor | None = None) -> str | None:
+    """Why a sample may not be a body with fluid around it, or ``None`` if nothing suggests so.
+
+    The evidence is its shape, its arrays, and the ``pressure`` that is about to be integrated.
+    """
+    pressures = _named(sample, _PRESSURE, 1, sample.loads.get("pressure", ""))
+    velocities = _named(sample, _VELOCITY, 3)
+    if dimension_of(sample) == 3:
         if (shells.volume < -1.37e-3 * shells.area**1.5).any():
             return "it is a volume with a cavity"
         names = pressures + velocities
@@ -160,9 +165,10 @@ def doubt(sample: Sample, shells: Shells) -> str | None:
     for name in velocities:
         if _flows_through(shells, as_array(sample.field(name))):
             return f"{name!r} passes through it, as in a capped duct"
-    for name in pressures:
-        if _has_outlet(shells, as_array(sample.field(name).double())):
-            return f"{name!r} is uniform on a flat face, as at the outlet of a capped duct"
+    arrays = {repr(name): sample.field(name) for name in pressures}
+    for name, values in (arrays | ({} if pressure is None else {"the pressure": pressure})).items():
+        if _has_outlet(shells, as_array(values).astype(float)):
+            return f"{name} is uniform on a flat face, as at the outlet of a capped duct"
     return None
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._sample import Sample
+from .._sample import Sample, dimension_of, faces_of
 from ._fluid import Shells, doubt
 from ._geometry import indices
-from ._polygons import centre_and_radius
+from ._polygons import at_corners, centre_and_radius
 from ._shadow import shadow_area
 from ._specks import without_specks
 
@@ -17,15 +17,6 @@ Vector = Tensor | Sequence[float]
 _GAUGE = 0.137  # a gauge pressure comes within this share of its range of zero
 _SMALL_GAP, _NO_GAP = 0.0137, 1.37e-6  # as shares of the area
 _UNCERTAIN = 0.00537
-
-
-def _triangles(sample: Sample) -> Tensor:
-    if sample.faces is None:
-        raise ValueError(
-            f"{sample.name or 'The sample'} is a cloud of points, but forces and areas need faces. "
-            "Read a mesh file, or use Sample.from_triangles."
-        )
-    return sample.faces
 
 
 def _vector(sample: Sample, vector: Vector, name: str) -> Tensor:
@@ -42,14 +33,14 @@ def _unit(sample: Sample, vector: Vector, name: str) -> Tensor:
     return vector / vector.norm()
 
 
-def _at_corners(sample: Sample, values: Tensor, name: str, width: int) -> Tensor:
+def _on_faces(sample: Sample, values: Tensor, name: str, width: int) -> Tensor:
     values, count = torch.as_tensor(values).to(sample.pos), len(sample.pos)
     if values.shape != (count, width) and (width > 1 or values.shape != (count,)):
         raise ValueError(
             f"{name} has shape {tuple(values.shape)}, but must have {width} value(s) at each of "
             f"the {count} points. Move cell values there with sample.to_points."
         )
-    corners = values.reshape(count, width)[_triangles(sample)]
+    corners = at_corners(values.reshape(count, width), faces_of(sample))
     if not corners.isfinite().all():
         raise ValueError(f"{name} has NaN or infinite values on the surface. Repair them.")
     return corners
@@ -61,23 +52,23 @@ def _stored(sample: Sample, load: str) -> Tensor | None:
     return -sample.field(name[1:]) if name.startswith("-") else sample.field(name)
 
 
-def _toward_fluid(sample: Sample, has_pressure: bool) -> Tensor | int:
+def _toward_fluid(sample: Sample, pressure: Tensor | None) -> Tensor | int:
     """For each face, 1 if its outside is in the fluid, and -1 if its inside is."""
     name = sample.name or "the sample"
-    solid = sample.cells is not None and sample.cells.dimension == 3
+    solid = dimension_of(sample) == 3
     walls = "read the wall alone, with patch=NAME or --patch NAME"
     if solid and sample.fluid == "inside":
         raise ValueError(
             f"The mesh of {name} is a volume of fluid, whose boundary includes inlets, outlets and "
             f"the far field. For a force, {walls}."
         )
-    if sample.fluid == "outside" or not (solid or has_pressure):
+    if sample.fluid == "outside" or (pressure is None and not solid):
         return 1
     shells = Shells(sample)
     if sample.fluid == "inside":  # it is still outside the bodies within a duct
         within = np.isin(shells.of_face, shells.enclosed(0.237))
         return indices(2 * within - 1, sample.pos)[:, None, None]
-    if reason := doubt(sample, shells):
+    if reason := doubt(sample, shells, pressure):
         raise ValueError(
             f"It is unclear which side of {name} the fluid is on: {reason}. For flow around a "
             'body, pass replace(sample, fluid="outside") or --fluid outside. '
@@ -115,15 +106,14 @@ def _integrate(
             "There is nothing to integrate: the file does not say which arrays are the loads. "
             "Pass pressure, shear or both."
         )
-    corners = sample.pos[_triangles(sample)]
+    corners = at_corners(sample.pos, faces_of(sample))
     a, b, c = corners.split(1, dim=1)
     vector = torch.linalg.cross(b - a, c - a) / 2
     area = vector.norm(dim=-1, keepdim=True)
-    if pressure is not None:
-        pressure = _at_corners(sample, pressure, "pressure", 1)
-    vector = -vector * _toward_fluid(sample, pressure is not None)
-    loads = 0 if shear is None else _at_corners(sample, shear, "shear", 3) * area
-    if pressure is None:
+    on_faces = None if pressure is None else _on_faces(sample, pressure, "pressure", 1)
+    vector = -vector * _toward_fluid(sample, pressure)
+    loads = 0 if shear is None else _on_faces(sample, shear, "shear", 3) * area
+    if (pressure := on_faces) is None:
         return total(corners, torch.as_tensor(loads))
     if reference_pressure is not None:
         if not torch.as_tensor(reference_pressure).isfinite().all():
@@ -224,7 +214,7 @@ def frontal_area(sample: Sample, direction: Vector) -> Tensor:
     3.0
     """
     ahead = _unit(sample, direction, "direction")
-    faces = _triangles(sample)
+    faces = faces_of(sample)
     # A speck far to one side would spread the strips over empty space.
     faces = faces[(without_specks(sample).weights > 0)[faces].any(1)]
     return shadow_area(sample.pos, faces, ahead) if len(faces) else sample.pos.sum() * 0

@@ -5,15 +5,16 @@ device of the points and with their gradient.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ._connectivity import connect, joined, runs, weld
+from ._connectivity import connect, joined, occurs_once, weld
 from ._orientation import Facets, enclosing_sign, outward_signs
 from ._polygons import (
     add_up,
@@ -31,6 +32,7 @@ Face = Sequence[Sequence[int]]
 # VTK's codes for cell types.
 POLY_VERTEX, POLY_LINE, TRIANGLE, STRIP, POLYGON, PIXEL, TETRA = 2, 4, 5, 6, 7, 8, 10
 CONVEX_POINTS, POLYHEDRON = 41, 42
+_TETRA_FACES = [[[0, 1, 3]], [[1, 2, 3]], [[2, 0, 3]], [[0, 2, 1]]]
 
 
 class Block(NamedTuple):
@@ -62,10 +64,14 @@ class Layout(NamedTuple):
         rows = [len(nodes) for _, nodes in blocks]
         counts = np.repeat([nodes.shape[1] for _, nodes in blocks], rows)
         return cls(
-            np.concatenate([nodes.ravel() for _, nodes in blocks]),
+            joined([nodes.ravel() for _, nodes in blocks]),
             np.concatenate([[0], counts.cumsum()]),
             np.repeat(np.array([code for code, _ in blocks], np.uint8), rows),
         )
+
+    def cells(self, sizes: Tensor, dimension: int) -> "Cells":
+        nodes, offsets, types = (indices(x, sizes) for x in self)
+        return Cells(nodes, offsets, types.byte(), sizes, dimension)
 
 
 class Mesh(NamedTuple):
@@ -81,15 +87,26 @@ class Mesh(NamedTuple):
     polyhedra: Sequence[Block] = ()
     wound: bool = False
 
+    @classmethod
+    def of_simplices(cls, nodes: ndarray) -> "Mesh":
+        """From ``(C, 3)`` triangles or ``(C, 4)`` tetrahedra."""
+        code, faces = (TETRA, _TETRA_FACES) if nodes.shape[1] == 4 else (TRIANGLE, [[[0, 1, 2]]])
+        block = Block(np.arange(len(nodes)), nodes, faces)
+        return cls(Layout.of_blocks([(code, nodes)]), [block], nodes.shape[1] - 1)
 
-class Geometry(NamedTuple):
-    """``fluid`` is the side that the fluid is on, if the mesh's winding tells."""
 
-    weights: Tensor
-    normals: Tensor
-    faces: Tensor
-    cell_sizes: Tensor
-    fluid: str | None = None
+class Cells(NamedTuple):
+    """The cells of a mesh. Cell ``i`` has the points ``nodes[offsets[i]:offsets[i + 1]]``.
+
+    ``types`` are VTK's codes. ``sizes`` are areas if ``dimension`` is 2 and volumes if it is 3, and
+    zero for cells of a lower dimension.
+    """
+
+    nodes: Tensor
+    offsets: Tensor
+    types: Tensor
+    sizes: Tensor
+    dimension: int
 
 
 class Walls(NamedTuple):
@@ -100,10 +117,15 @@ class Walls(NamedTuple):
     sign: ndarray
 
 
-def measure(points: Tensor, mesh: Mesh) -> Geometry:
-    """The geometry of a mesh whose points lie at ``points``."""
+def measure(mesh: Mesh, count: int, pos: Tensor) -> dict[str, Any]:
+    """A sample's weights, normals, faces and cells, and the fluid's side if the winding tells."""
+    if len(pos) != count:
+        raise ValueError(
+            f"pos has {len(pos)} points, but the sample's mesh has {count}. Build a new sample, "
+            "with Sample.from_triangles for example."
+        )
     # Products of coordinates keep their digits only near the origin.
-    points = points - points[int((*mesh.blocks, *mesh.polyhedra)[0].nodes[0, 0])]
+    points = pos - pos[int((*mesh.blocks, *mesh.polyhedra)[0].nodes[0, 0])]
     return _surface(points, mesh) if mesh.dimension == 2 else _volume(points, mesh)
 
 
@@ -112,12 +134,12 @@ def indices(array: ndarray, like: Tensor) -> Tensor:
     return torch.from_numpy(np.require(array, np.int64, ["C", "W"])).to(like.device)
 
 
-def _surface(points: Tensor, mesh: Mesh) -> Geometry:
+def _surface(points: Tensor, mesh: Mesh) -> dict[str, Any]:
     pieces = [(b.cells, b.nodes[:, corners]) for b in mesh.blocks for corners in b.faces[0]]
     polygons = [measure_polygons(points, indices(nodes, points)) for _, nodes in pieces]
     sizes, weights = points.new_zeros(len(mesh.layout.types)), points.new_zeros(len(points))
-    for (cells, _), block in zip(pieces, polygons, strict=True):
-        sizes.scatter_add_(0, indices(cells, points), block.area)
+    for (rows, _), block in zip(pieces, polygons, strict=True):
+        sizes.scatter_add_(0, indices(rows, points), block.area)
         weights.scatter_add_(0, block.corners.flatten(), block.shares.flatten())
     centre, radius = centre_and_radius(points, weights)
     plain = points.numpy(force=True)
@@ -131,7 +153,8 @@ def _surface(points: Tensor, mesh: Mesh) -> Geometry:
         outward, fluid = outward_signs(plain, facets, edges, radius.item()), None
     signs = indices(outward, points).split([len(block.area) for block in polygons])
     normals = point_normals(polygons, signs, indices(labels, points), radius)
-    return Geometry(weights, normals, triangulate(points, polygons, signs), sizes, fluid)
+    faces, cells = triangulate(points, polygons, signs), mesh.layout.cells(sizes, 2)
+    return {"weights": weights, "normals": normals, "faces": faces, "cells": cells, "fluid": fluid}
 
 
 def _cone_volumes(points: Tensor, block: Block, tips: Tensor | None) -> Tensor:
@@ -152,14 +175,13 @@ def _unshared(walls: Sequence[Walls], labels: ndarray) -> list[Walls]:
     code = np.random.default_rng(0).integers(2**64, size=len(labels), dtype=np.uint64)[labels]
     keys = []
     for wall in walls:
-        columns = [code[wall.nodes[:, i]] for i in set().union(*wall.face)]
+        columns = [code.take(wall.nodes[:, i]) for i in set().union(*wall.face)]
         for i, j in combinations(range(len(columns)), 2):
             columns[j][columns[j] == columns[i]] = 0  # a collapsed cell repeats a point
-        keys.append(np.sum(columns, 0))
-    alone = np.zeros(sum(map(len, keys)), bool)
-    alone[runs(np.concatenate(keys))[0]] = True
-    masks = np.split(alone, np.cumsum([len(key) for key in keys])[:-1])
-    return [Walls(w.nodes[m], w.face, w.sign[m]) for w, m in zip(walls, masks, strict=True)]
+        keys.append(reduce(np.add, columns))
+    masks = np.split(occurs_once(np.concatenate(keys)), np.cumsum([len(key) for key in keys])[:-1])
+    kept = zip(walls, map(np.flatnonzero, masks), strict=True)
+    return [Walls(wall.nodes[rows], wall.face, wall.sign[rows]) for wall, rows in kept]
 
 
 def _boundary(points: Tensor, walls: Sequence[Walls], radius: Tensor) -> tuple[Tensor, Tensor]:
@@ -178,7 +200,7 @@ def _boundary(points: Tensor, walls: Sequence[Walls], radius: Tensor) -> tuple[T
     return normals, triangulate(points, polygons, signs)
 
 
-def _volume(points: Tensor, mesh: Mesh) -> Geometry:
+def _volume(points: Tensor, mesh: Mesh) -> dict[str, Any]:
     """Each node takes an equal part of its cells, which stays positive for quadratic ones."""
     nodes, counts = (indices(x, points) for x in (mesh.layout.nodes, np.diff(mesh.layout.offsets)))
     sizes, walls = points.new_zeros(len(counts)), []
@@ -195,5 +217,6 @@ def _volume(points: Tensor, mesh: Mesh) -> Geometry:
         walls += [Walls(block.nodes, face, sign) for face in block.faces]
     shares = (sizes / counts.clamp(min=1)).repeat_interleave(counts, output_size=len(nodes))
     weights = add_up(nodes, shares, len(points))
-    radius = centre_and_radius(points, weights)[1]
-    return Geometry(weights, *_boundary(points, walls, radius), sizes)
+    normals, faces = _boundary(points, walls, centre_and_radius(points, weights)[1])
+    cells = mesh.layout.cells(sizes, 3)
+    return {"weights": weights, "normals": normals, "faces": faces, "cells": cells, "fluid": None}

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy import ndarray
 
 from ._connectivity import Edges, components, side_by_side, sums
@@ -34,13 +35,11 @@ def _seams(points: ndarray, edges: Edges) -> tuple[ndarray, ndarray]:
 
     Also returns whether the two run the same way, which means that their faces disagree.
     """
-    from scipy.spatial import KDTree
-
     start, end = edges.start[edges.open], edges.end[edges.open]
     along = points[end] - points[start]
     along /= np.linalg.norm(along, axis=1, keepdims=True).clip(min=1e-300)
     rays = np.column_stack([np.concatenate([start, end]), np.concatenate([along, -along])])
-    distance, near = KDTree(rays).query(rays, k=3, distance_upper_bound=_PARALLEL)
+    distance, near = scipy.spatial.KDTree(rays).query(rays, k=3, distance_upper_bound=_PARALLEL)
     coupled = np.isfinite(distance).sum(1) == 2
     couples = near[coupled, :2]
     backward, edge = np.divmod(couples[coupled[couples].all(1)].T, len(start))
@@ -59,15 +58,14 @@ def _agreeing_signs(first: ndarray, second: ndarray, clash: ndarray, count: int)
 
 def _firmest_links(first: ndarray, second: ndarray, area: ndarray) -> ndarray:
     """A spanning tree of the links, which cannot contradict itself. It avoids small faces."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import minimum_spanning_tree
-
     low, high = np.minimum(first, second), np.maximum(first, second)
     links = np.unique(low * np.int64(len(area)) + high, return_index=True)[1]
     smaller = np.minimum(area[low[links]], area[high[links]]) / area.mean()
     links = links[np.argsort(-np.floor(np.log2(smaller + 1.37e-3)), kind="stable")]
-    ranks = coo_array((np.arange(len(links)) + 1, (low[links], high[links])), (len(area),) * 2)
-    return links[minimum_spanning_tree(ranks).data.astype(int) - 1]
+    ranks = scipy.sparse.coo_array(
+        (np.arange(len(links)) + 1, (low[links], high[links])), (len(area),) * 2
+    )
+    return links[scipy.sparse.csgraph.minimum_spanning_tree(ranks).data.astype(int) - 1]
 
 
 def _patches(
@@ -88,7 +86,7 @@ def _across_gaps(
     """Join patches that share no points, but whose rims run side by side."""
     start, end = points[edges.start[edges.open]], points[edges.end[edges.open]]
     face, size = edges.face[edges.open], np.bincount(patch, area)
-    owner, length = patch[face].astype(np.int64), np.linalg.norm(end - start, axis=1)
+    owner, length = patch[face], np.linalg.norm(end - start, axis=1)
     if (owner == owner[0]).all():
         return patch, signs
     one, other, same_way = side_by_side(start, end, owner)
@@ -104,7 +102,7 @@ def _across_gaps(
 def _open_cones(
     facets: Facets, patch: ndarray, signs: ndarray, rimmed: ndarray, cones: ndarray
 ) -> ndarray:
-    """Mend the cones of open patches, which would depend on where the rest of the shape lies."""
+    """Correct the cones of open patches, which would depend on where the rest of the shape lies."""
     size = np.bincount(patch, facets.area).clip(min=1e-300)
     opening = sums(patch, facets.unit * (signs * facets.area)[:, None])
     centre = sums(patch, facets.centre * facets.area[:, None]) / size[:, None]
@@ -125,11 +123,12 @@ def outward_signs(points: ndarray, facets: Facets, edges: Edges, radius: float) 
     Faces joined along edges or across narrow gaps form a patch with one orientation. It faces away
     from the volume that it encloses.
     """
-    pairs, clash = edges.pairs, np.equal(*edges.start[edges.pairs])
+    pairs, clash = edges.pairs, np.equal(*edges.start.take(edges.pairs))
     if len(edges.open):
         seams, seam_clash = _seams(points, edges)
         pairs, clash = np.concatenate([pairs, seams], 1), np.concatenate([clash, seam_clash])
-    patch, signs = _patches(edges.face[pairs[0]], edges.face[pairs[1]], clash, facets.area)
+    first, second = edges.face.take(pairs)
+    patch, signs = _patches(first, second, clash, facets.area)
     if len(edges.open):
         patch, signs = _across_gaps(points, edges, patch, signs, facets.area)
     cones, size = np.bincount(patch, signs * facets.cones()), np.bincount(patch, facets.area)

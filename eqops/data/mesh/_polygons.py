@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-# Thresholds are odd numbers because engineered shapes have round sizes.
+# No threshold is round, because engineered shapes have round sizes.
 _THIN_TO_SHAPE = 4.37e-4
 _THIN_TO_EDGE = 4.37e-2
 _WEAK = 0.437
@@ -32,10 +32,8 @@ class Polygons(NamedTuple):
 
 def in_pieces(points: Tensor, block: Tensor) -> Iterator[tuple[slice, Tensor]]:
     """Yield rows of ``block`` and their ``(3, k, rows)`` coordinates, a cacheful at a time."""
-    count, k = block.shape
-    for rows in _cachefuls(count, k, points):
-        xyz = points.index_select(0, block[rows].flatten()).view(-1, k, 3)
-        yield rows, xyz.permute(2, 1, 0).contiguous()
+    for rows in _cachefuls(len(block), block.shape[1], points):
+        yield rows, at_corners(points, block[rows]).permute(2, 1, 0).contiguous()
 
 
 def _cachefuls(count: int, corners: int, like: Tensor) -> Iterator[slice]:
@@ -101,7 +99,7 @@ def measure_polygons(points: Tensor, block: Tensor) -> Polygons:
             sectors = _root(dot(triangles, triangles))
             shares = (sectors + sectors.roll(1, 0)) * ratio(area, 2 * sectors.sum(0))
             sine = dot(_cross(before, after), unit) + 0.0
-        # An edge of no length would hand atan2 a zero of either sign, and get a NaN derivative.
+        # An edge of no length would give atan2 a zero of either sign, and get a NaN derivative.
         cosine = dot(before, after)
         angles = torch.pi - torch.atan2(sine, cosine.masked_fill((sine == 0) & (cosine == 0), 1))
         longest = _root(dot(after, after).amax(0))
@@ -115,6 +113,11 @@ def measure_polygons(points: Tensor, block: Tensor) -> Polygons:
 def add_up(index: Tensor, values: Tensor, count: int) -> Tensor:
     """The sum of the ``values`` at each of ``count`` indices: a differentiable ``bincount``."""
     return values.new_zeros(count).scatter_add_(0, index.flatten(), values.flatten())
+
+
+def at_corners(values: Tensor, faces: Tensor) -> Tensor:
+    """``values[faces]``, several times faster."""
+    return values.index_select(0, faces.flatten()).unflatten(0, faces.shape)
 
 
 def centre_and_radius(points: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -139,13 +142,14 @@ def point_normals(
             trust = ratio(2 * block.area[rows], longest * thin).clamp(max=1).square()
             parts = (block.unit[:, rows] * (sign[rows] * trust))[:, None] * block.angles[:, rows]
             total.scatter_add_(1, index[:, rows].flatten().expand(3, -1), parts.flatten(1))
-    # A point among slivers leans on its neighbours, and more so the less it has of its own.
-    lean = (1 - _root(dot(total, total)) / _WEAK).relu()
-    around, weak = torch.zeros_like(total), lean > 0
-    for index in indices:
-        index = index[:, weak.take(index).any(0)]
-        means = total[:, index].mean(1).repeat(1, len(index))
-        around.scatter_add_(1, index.flatten().expand(3, -1), means)
-    total = total + lean * around
+    # A point among slivers borrows from its neighbours, the more so the less it has of its own.
+    lack = (1 - _root(dot(total, total)) / _WEAK).relu()
+    if (weak := lack > 0).any():
+        around = torch.zeros_like(total)
+        for index in indices:
+            index = index[:, weak.take(index).any(0)]
+            means = total[:, index].mean(1).repeat(1, len(index))
+            around.scatter_add_(1, index.flatten().expand(3, -1), means)
+        total = total + lack * around
     length = _root(dot(total, total))
     return ratio(total, length * (length > _CANCELLED)).T.contiguous().index_select(0, labels)

@@ -17,14 +17,13 @@ def rescaled(sample: Sample, factor: float) -> Sample:
     >>> round(rescaled(in_mm, 0.001).weights.sum().item(), 6)
     3.0
     """
-    from eqops.bases._weights import cloud_dimension
+    from ...bases._weights import cloud_dimension
 
     if not 0 < factor < inf:
         raise ValueError(f"factor is {factor}, but must be positive, such as 0.001 from mm to m.")
     units = {name: unit for name, unit in sample.units.items() if name != "pos"}
     pos, cells = sample.pos * factor, sample.cells
-    if cells is not None and cells.dimension:
-        dimension = cells.dimension
+    if cells is not None and (dimension := cells.dimension):
         cells = cells._replace(sizes=cells.sizes * factor**dimension)
     elif sample.faces is None and sample.normals is None and not sample.is_given("weights"):
         return replace(sample, pos=pos, units=units)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import scipy
 import torch
-from numpy import ndarray
 from torch import Tensor
 
 from .._sample import Sample, as_array, check_field
-from ._connectivity import connect
+from ._diagnostics import connectivity
 from ._polygons import centre_and_radius
 
 
@@ -57,33 +57,22 @@ def shape_sensitivity(
                 "given, with no .item() or .detach() on the way."
             )
         (gradient,) = torch.autograd.grad(value, pos)
-    points, faces = as_array(pos), as_array(sample.faces)
-    radius = centre_and_radius(sample.pos, sample.weights)[1].item()
-    labels = connect(points, [faces.T], radius)[0]  # copies of a point move together
-    faces = labels[faces]
+    labels = connectivity(sample)[0]  # copies of a point move together
+    points, faces = as_array(pos), labels[as_array(sample.faces)]
     sides = points[np.roll(faces, 1, 1)] - points[np.roll(faces, -1, 1)]
     areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
     mass = np.bincount(faces.ravel(), areas.repeat(3) / 3, len(points))
     push = np.bincount(labels, as_array((gradient * sample.normals).sum(1)), len(points))
     push[mass == 0], mass[mass == 0] = 0, 1
-    sides *= smoothing * radius
-    density = _smoothed(push, mass, faces, sides, areas) if smoothing else push / mass
-    return torch.from_numpy(density[labels]).to(pos)
-
-
-def _smoothed(
-    push: ndarray, mass: ndarray, faces: ndarray, sides: ndarray, areas: ndarray
-) -> ndarray:
-    """Solve (1 - length^2 Laplacian) s = push / mass. ``sides`` are multiplied by the length."""
-    from scipy.sparse import coo_array, diags_array
-    from scipy.sparse.linalg import spsolve
-
-    stiffness = (
-        sides @ sides.swapaxes(1, 2) / (4 * areas.clip(min=1e-6 * areas.mean()))[:, None, None]
-    )
+    if not smoothing:
+        return torch.from_numpy((push / mass)[labels]).to(pos)
+    # Solve (1 - length^2 Laplacian) s = push / mass, with linear elements.
+    sides *= smoothing * centre_and_radius(sample.pos, sample.weights)[1].item()
+    local = sides @ sides.swapaxes(1, 2) / (4 * areas.clip(min=1e-6 * areas.mean()))[:, None, None]
     where = faces.repeat(3, 1).ravel(), np.tile(faces, 3).ravel()
-    matrix = coo_array((stiffness.ravel(), where), (len(mass),) * 2)
-    return spsolve((matrix + diags_array(mass)).tocsc(), push)
+    stiffness = scipy.sparse.csc_array((local.ravel(), where), (len(mass),) * 2)
+    density = scipy.sparse.linalg.spsolve(stiffness + scipy.sparse.diags_array(mass), push)
+    return torch.from_numpy(density[labels]).to(pos)
 
 
 def smooth_peak(sample: Sample, values: Tensor, sharpness: float = 4.0) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ._polygons import add_up, ratio
+from ._polygons import add_up, at_corners, ratio
 
 _MOST_LINES, _FEWEST_LINES, _MOST_CROSSINGS = 4096, 256, 237_000
 _OBLIQUE = (0.5347, 0.6931, 0.4835), (-0.7853, 0.1372, 0.6037)
@@ -17,9 +17,8 @@ def shadow_area(pos: Tensor, faces: Tensor, ahead: Tensor) -> Tensor:
     """The area that the triangles cover, seen along the unit vector ``ahead``."""
     right = max(torch.linalg.cross(ahead.new_tensor(_OBLIQUE), ahead[None]), key=torch.norm)
     right = right / right.norm()
-    view = (pos - pos[faces[0, 0]]) @ torch.stack(
-        [right, torch.linalg.cross(ahead, right), ahead], 1
-    )
+    axes = torch.stack([right, torch.linalg.cross(ahead, right), ahead], 1)
+    view = (pos - pos[faces[0, 0]]) @ axes
     edges, change = _outline(view.detach(), faces)
     if not change.any():
         return view.sum() * 0
@@ -46,7 +45,7 @@ def shadow_area(pos: Tensor, faces: Tensor, ahead: Tensor) -> Tensor:
 
 def _outline(view: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
     """The ``(2, E)`` edges that may bound the shadow, and how the layers change across each."""
-    a, b, c = view[faces].unbind(1)
+    a, b, c = at_corners(view, faces).unbind(1)
     normals = torch.linalg.cross(b - a, c - a)
     edge_on = normals[:, 2].abs() <= _EDGE_ON * normals.norm(dim=1)
     after = faces.roll(-1, 1)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
 from numpy import ndarray
 from torch import Tensor
@@ -51,7 +52,10 @@ def _weights(sample: Sample) -> Tensor:
     if cells is not None and cells.dimension:
         nodes, offsets, sizes = map(as_array, (cells.nodes, cells.offsets, cells.sizes))
         counts = np.diff(offsets)
-        real, first = np.repeat(sizes > 0, counts), nodes[np.repeat(offsets[:-1], counts)]
+        real, first = (
+            (sizes > 0).repeat(counts),
+            nodes.take(offsets[:-1], mode="clip").repeat(counts),
+        )
         fade = _fade(pos, weights, components(nodes[real], first[real], len(pos)), cells.dimension)
     elif sample.faces is not None:
         faces = as_array(sample.faces)
@@ -73,14 +77,12 @@ def _estimated(pos: Tensor, kept: Tensor) -> Tensor:
 
 def _clusters(points: ndarray) -> tuple[ndarray, ndarray]:
     """Number the pieces of a cloud, and mark the points of those too sparse to have a shape."""
-    from scipy.spatial import KDTree
-
     rows = np.ascontiguousarray(points).view("V24")[:, 0]
     _, first, place = np.unique(rows, return_index=True, return_inverse=True)
     points, count = points[first], len(first)
     if count <= 2 * _NEIGHBOURS:
         return np.zeros(len(place), int), np.zeros(len(place), bool)
-    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    tree = scipy.spatial.KDTree(points, balanced_tree=False, compact_nodes=False)
     order = tree.indices  # which suits the cache
     distance, near = tree.query(points[order], _NEIGHBOURS + 1, workers=torch.get_num_threads())
     reach = np.empty(count)
@@ -104,8 +106,6 @@ def _fade(
     suspects: ndarray | bool = False,
 ) -> Tensor | None:
     """A factor for each point's weight, or ``None`` if all are 1."""
-    from scipy.spatial import KDTree
-
     if not pieces.any():
         return None
     piece = indices(pieces, pos)
@@ -123,7 +123,7 @@ def _fade(
     body = pos[core]
     centre, radius = centre_and_radius(body, weights[core])
     rows = np.flatnonzero(tiny)
-    distance, near = KDTree(as_array(body), balanced_tree=False).query(points[rows])
+    distance, near = scipy.spatial.KDTree(as_array(body), balanced_tree=False).query(points[rows])
     order = np.lexsort([distance, pieces[rows]])
     closest = order[np.unique(pieces[rows][order], return_index=True)[1]]
     closest = closest[distance[closest] > _GAP[0] * radius.item()]

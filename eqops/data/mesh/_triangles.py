@@ -19,9 +19,8 @@ def triangulate(points: Tensor, blocks: Sequence[Polygons], signs: Sequence[Tens
     for block, sign in zip(blocks, signs, strict=True):
         triangles = block.corners.T[:, None] if len(block.corners) == 3 else _split(points, block)
         first, left, right = triangles.unbind(2)
-        turned = sign[:, None] < 0
-        left, right = torch.where(turned, right, left), torch.where(turned, left, right)
-        parts.append(torch.stack([first, left, right], 2).view(-1, 3))
+        swap = (right - left) * (sign[:, None] < 0)
+        parts.append(torch.stack([first, left + swap, right - swap], 2).view(-1, 3))
     return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from eqops._extras import require
 
-from .._sample import Sample, as_array, as_tensor, check_field
-from ..formats._files import replacing
+from .._sample import Sample, as_array, as_tensor, check_field, dimension_of
+from ..formats._replacing import replacing
 from ._views import View, cloud_view, project, section_view, surface_view
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def _views(sample: Sample, up: ndarray) -> list[View]:
     pos, used = as_array(sample.pos), as_array(sample.weights > 0).nonzero()[0]
     used = used if len(used) else np.arange(len(pos))
-    # The shape's principal axes, so that the picture shows its broad sides however it is turned.
+    # The shape's principal axes, so that the picture shows its broad sides in any orientation.
     offsets = pos[used] - pos[used].mean(0)
     level = offsets - np.outer(offsets @ up, up)
     bias = np.diag([3e-9, 2e-9, 1e-9]) * (np.square(offsets).sum() + 1e-100)
@@ -37,7 +37,7 @@ def _views(sample: Sample, up: ndarray) -> list[View]:
         return [cloud_view(xyz) for xyz in sides]
     faces = as_array(sample.faces)
     views = [surface_view(xyz, faces) for xyz in sides]
-    if sample.cells is not None and sample.cells.dimension == 3:
+    if dimension_of(sample) == 3:
         thin = (up, side) if np.ptp(offsets @ up) < np.ptp(offsets @ side) / 2 else (side, up)
         views.append(section_view(project(pos, used, *thin), faces, used))
     return views

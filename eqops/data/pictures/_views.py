@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy import ndarray
 
 _PIXELS = 560
@@ -102,8 +103,6 @@ def cloud_view(xyz: ndarray) -> View:
 
 def section_view(xyz: ndarray, faces: ndarray, used: ndarray) -> View:
     """A cut through the middle of a solid, interpolated from the three nearest points."""
-    from scipy.spatial import KDTree
-
     middle = 0.50137 * xyz[:, 2].max() + 0.49863 * xyz[:, 2].min()
     view = View.blank(xyz)
     for row, column, depth, *_ in _fragments(xyz, faces):
@@ -111,7 +110,7 @@ def section_view(xyz: ndarray, faces: ndarray, used: ndarray) -> View:
     view.light[:] %= 2  # inside, if the boundary is crossed an odd number of times on the way
     row, column = view.light.nonzero()
     pixels = np.stack([column, row, np.full(len(row), middle)], 1)
-    distance, near = KDTree(xyz[used], balanced_tree=False).query(pixels, k=3)
+    distance, near = scipy.spatial.KDTree(xyz[used], balanced_tree=False).query(pixels, k=3)
     closeness = 1 / (distance + 1e-9)
     view.points[row, column] = used[near]
     view.shares[row, column] = closeness / closeness.sum(1, keepdims=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import scipy
 
 _DEGREE = 16
 
@@ -57,14 +58,12 @@ def random_body(rng: np.random.Generator, hard: bool) -> Body:
 @cache
 def sphere_mesh(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return ``count`` evenly spread unit vectors and the triangles between them."""
-    from scipy.spatial import ConvexHull
-
     index = np.arange(count)
     x = 1 - (2 * index + 1) / count
     azimuth = index * np.pi * (3 - np.sqrt(5))
     ring = np.sqrt(1 - x**2)
     unit = np.stack([x, ring * np.cos(azimuth), ring * np.sin(azimuth)], 1)
-    triangles = ConvexHull(unit).simplices.astype(np.int64)
+    triangles = scipy.spatial.ConvexHull(unit).simplices.astype(np.int64)
     inward = np.linalg.det(unit[triangles]) < 0
     triangles[inward] = triangles[inward, ::-1]
     return unit, triangles
@@ -77,9 +76,7 @@ def fitted_body(unit: np.ndarray, points: np.ndarray) -> Callable[[np.ndarray], 
         """A basis of the spherical harmonics up to ``_DEGREE``, with poles on the x axis."""
         along = np.polynomial.legendre.legvander(unit[:, 0], _DEGREE)
         around = np.vander(unit[:, 1] + 1j * unit[:, 2], _DEGREE + 1, increasing=True)
-        terms = np.hstack(
-            [along[:, : _DEGREE + 1 - m] * z[:, None] for m, z in enumerate(around.T)]
-        )
+        terms = np.hstack([along[:, : -m or None] * z[:, None] for m, z in enumerate(around.T)])
         return np.hstack([terms.real, terms.imag[:, _DEGREE + 1 :]])
 
     coefficients = np.linalg.lstsq(polynomials(unit), points)[0]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
 
@@ -96,8 +97,8 @@ class Bracket:
         radius = self.bend_length / self.bend_angle
         bent = np.clip(along - self.bend_start, 0, self.bend_length)
         beyond = np.maximum(along - self.bend_start - self.bend_length, 0)
-        turn = np.exp(1j * bent / radius)
-        xz = along - bent - beyond + 1j * radius + turn * (beyond + 1j * (height - radius))
+        rotation = np.exp(1j * bent / radius)
+        xz = along - bent - beyond + 1j * radius + rotation * (beyond + 1j * (height - radius))
         return np.stack([xz.real, across, xz.imag], 1)
 
 
@@ -122,10 +123,8 @@ def random_bracket(rng: np.random.Generator) -> Bracket:
 
 def _join(patches: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Merge coinciding points of the grids. Return the points and nine-node quadrilaterals."""
-    from scipy.spatial import KDTree
-
     points = np.concatenate([patch.reshape(-1, 2) for patch in patches])
-    twins = KDTree(points).query_ball_point(points, 1e-6)
+    twins = scipy.spatial.KDTree(points).query_ball_point(points, 1e-6)
     kept, numbers = np.unique([min(same) for same in twins], return_inverse=True)
     quads = []
     for patch in patches:

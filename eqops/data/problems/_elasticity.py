@@ -4,6 +4,7 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
+import scipy
 
 from eqops._extras import require
 
@@ -60,8 +61,6 @@ def _load_shares(bricks: np.ndarray, loaded: np.ndarray) -> np.ndarray:
 
 def _stiffness(skfem: Any, basis: Any) -> Any:
     """Assemble from six scalar forms, which is several times quicker than one vector form."""
-    from scipy.sparse import bmat
-
     d = {}  # d[i, j] integrates the test function's slope along i times the trial's along j
     for i, j in combinations_with_replacement(range(3), 2):
         form = skfem.BilinearForm(lambda u, v, _, i=i, j=j: v.grad[i] * u.grad[j])
@@ -70,11 +69,9 @@ def _stiffness(skfem: Any, basis: Any) -> Any:
     blocks = [[LAME * d[i, j] + SHEAR * d[j, i] for j in range(3)] for i in range(3)]
     for i in range(3):
         blocks[i][i] += SHEAR * (d[0, 0] + d[1, 1] + d[2, 2])
-    return bmat(blocks, format="csr")
+    return scipy.sparse.bmat(blocks, format="csr")
 
 
 def _solve_positive_definite(matrix: Any, load: np.ndarray) -> np.ndarray:
-    from scipy.sparse.linalg import splu
-
     options = {"SymmetricMode": True, "DiagPivotThresh": 0.0, "ColPerm": "MMD_AT_PLUS_A"}
-    return splu(matrix.T, options=options).solve(load)
+    return scipy.sparse.linalg.splu(matrix.T, options=options).solve(load)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 
 Surface = Callable[[np.ndarray], np.ndarray]
 """A smooth, orientation-keeping map from ``(N, 3)`` unit vectors to points of a closed surface."""
@@ -29,9 +30,6 @@ def surface_velocity(surface: Surface, flow: np.ndarray, at: np.ndarray, panels:
 
 
 def _panel_potential(surface: Surface, flow: np.ndarray, panels: int) -> np.ndarray:
-    from scipy.sparse.linalg import gmres
-    from scipy.spatial.distance import cdist
-
     parallels = (np.arange(panels) + 0.5) * np.pi / panels
     meridians = np.arange(panels) * 2 * np.pi / panels
     polar, azimuth = (a.ravel() for a in np.meshgrid(parallels, meridians, indexing="ij"))
@@ -42,12 +40,14 @@ def _panel_potential(surface: Surface, flow: np.ndarray, panels: int) -> np.ndar
     influence = centres @ areas.T
     influence -= (centres * areas).sum(1)
     for start in range(0, len(centres), panels):  # a parallel at a time stays in the cache
-        squares = cdist(centres[start : start + panels], centres, "sqeuclidean")
+        squares = scipy.spatial.distance.cdist(
+            centres[start : start + panels], centres, "sqeuclidean"
+        )
         np.fill_diagonal(squares[:, start:], np.inf)
         influence[start : start + panels] /= -4 * np.pi * squares * np.sqrt(squares)
     np.fill_diagonal(influence, 1 - influence.sum(1))
 
-    potential, failed = gmres(influence, centres @ flow, rtol=1e-9, restart=50)
+    potential, failed = scipy.sparse.linalg.gmres(influence, centres @ flow, rtol=1e-9, restart=50)
     assert not failed, "an equation of the second kind converges in a few iterations"
     return potential.reshape(panels, panels)
 

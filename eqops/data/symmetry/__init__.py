@@ -1,1 +1,1 @@
-"""Whether a case's targets respect the symmetry of what a model is told."""
+"""Whether a case's targets respect the symmetry of its shape and inputs."""

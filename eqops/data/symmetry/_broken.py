@@ -27,7 +27,7 @@ class BrokenSymmetry(NamedTuple):
     kind : str
         ``"reflection"``, ``"rotation"`` or ``"inversion"``.
     axis : Tensor
-        ``(3,)``, the normal of the mirror or the axis of the rotation. Zero for an inversion.
+        ``(3,)``, the normal of the mirror plane or the axis of the rotation. Zero for an inversion.
     matrix : Tensor
         ``(3, 3)``, which acts about the shape's centre.
     direction : Tensor or None
@@ -103,9 +103,7 @@ def broken_symmetries(
     []
     """
     case = Case(sample, inputs, targets)
-    units = [
-        (unit_vector(as_array(vector)), Irreps(irreps)[0].ir.p) for vector, irreps in directions
-    ]
+    units = [(unit_vector(as_array(x)), Irreps(irreps)[0].ir.p) for x, irreps in directions]
     found = []
     for matrix in case.candidates([unit for unit, _ in units]):
         sign = np.sign(np.linalg.det(matrix))

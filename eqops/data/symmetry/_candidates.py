@@ -49,8 +49,8 @@ def _around(axis: ndarray, plane: ndarray, flat: ndarray, weights: ndarray) -> I
     yield from (_rotation(axis, 2 * np.pi / n) for n in {3, 4, max(2, folds)})
     steps = {*(np.arange(2 * folds) / (2 * folds)), 0.25, 0.5, 0.75}
     for angle in np.angle(harmonics[best]) / folds + np.pi * np.array(sorted(steps)):
-        half_turn = _rotation(np.array([np.cos(angle), np.sin(angle)]) @ plane, np.pi)
-        yield from (half_turn, -half_turn)
+        flip = _rotation(np.array([np.cos(angle), np.sin(angle)]) @ plane, np.pi)
+        yield from (flip, -flip)
 
 
 def _rotation(axis: ndarray, angle: float) -> ndarray:

@@ -9,10 +9,9 @@ from e3nn.o3 import Irreps
 from numpy import ndarray
 from torch import Tensor
 
-from eqops._checks import collapsed
-from eqops.bases import estimate_normals
-from eqops.bases._weights import cloud_dimension
-
+from ..._checks import collapsed
+from ...bases import estimate_normals
+from ...bases._weights import cloud_dimension
 from .._sample import Sample, as_array, as_tensor, check_field
 from ..mesh._polygons import centre_and_radius
 from ._candidates import candidates
@@ -41,16 +40,11 @@ class Case:
         nodes, self.mass = _quadrature(sample, weights)
         centre = self.mass @ nodes
         radius = np.sqrt(self.mass @ np.square(nodes - centre).sum(1))
-        self.nodes, self.points = (
-            (nodes - centre) / radius,
-            (as_array(sample.pos) - centre) / radius,
-        )
+        self.nodes, self.points = ((x - centre) / radius for x in (nodes, as_array(sample.pos)))
         self.shape = Shape(self.points, _normals(sample, self.everywhere), rows)
         self.inputs = [self._field("An input", *pair) for pair in inputs]
         self.targets = {name: self._field(name, *pair) for name, pair in targets.items()}
-        drawn = np.searchsorted(
-            weights.cumsum(), (np.arange(_PROBES) + rng.random(_PROBES)) / _PROBES
-        )
+        drawn = weights.cumsum().searchsorted((np.arange(_PROBES) + rng.random(_PROBES)) / _PROBES)
         self.probes, counts = np.unique(drawn.clip(max=self.everywhere[-1]), return_counts=True)
         self.share = counts / _PROBES
         among = Shape(self.points, self.shape.normals, self.probes).match(np.eye(3), self.probes)
@@ -62,9 +56,7 @@ class Case:
         check_field(values, name, len(self.weights))
         array = as_array(values.double()).reshape(len(values), -1)
         if array.shape[1] != irreps.dim:
-            raise ValueError(
-                f"{name} has {array.shape[1]} components, but {irreps} has {irreps.dim}."
-            )
+            raise ValueError(f"{name} has {array.shape[1]} components; {irreps} has {irreps.dim}.")
         array = np.where(self.weights[:, None] > 0, array, 0)
         scalar = np.repeat([str(ir) == "0e" for _, ir in irreps], [part.dim for part in irreps])
         centred = array - self.weights @ array * scalar
@@ -78,9 +70,8 @@ class Case:
                 hints.append(self.weights * field.values[:, 0] @ self.points)
             elif field.irreps.ls == [1]:
                 hints.append(self.weights @ field.values)
-        units = np.reshape(
-            [unit_vector(x) for x in hints if np.linalg.norm(x) > 0.0137][:3], (-1, 3)
-        )
+        clear = [unit_vector(hint) for hint in hints if np.linalg.norm(hint) > 0.0137]
+        units = np.reshape(clear[:3], (-1, 3))
         found = [candidates(self.nodes, [self.mass], units)]
         if self.inputs:
             marks = sum(np.square(field.values).sum(1) for field in self.inputs)
@@ -129,7 +120,7 @@ def _quadrature(sample: Sample, weights: ndarray) -> tuple[ndarray, ndarray]:
     if sample.faces is None or len(sample.faces) > 2 * _MOST_POINTS:
         return points[weights > 0], weights[weights > 0]
     faces = as_array(sample.faces)
-    a, b, c = points[faces[(weights[faces] > 0).all(1)].T]
+    a, b, c = points.take(faces.T[:, (weights.take(faces.T) > 0).all(0)], 0)
     area = np.linalg.norm(np.cross(b - a, c - a), axis=1)
     return np.concatenate([a + b, b + c, c + a]) / 2, np.tile(area / (3 * area.sum()), 3)
 
@@ -145,7 +136,5 @@ def _normals(sample: Sample, rows: ndarray) -> ndarray:
 
 def unit_vector(vector: ndarray) -> ndarray:
     if vector.shape != (3,) or not 0 < (size := np.linalg.norm(vector.astype(float))) < np.inf:
-        raise ValueError(
-            f"A direction is {vector.tolist()}, but must be three numbers, not all zero."
-        )
+        raise ValueError(f"The direction {vector.tolist()} must be three numbers, not all zero.")
     return vector / size

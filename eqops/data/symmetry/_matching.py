@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import torch
 from e3nn.o3 import Irreps
 from numpy import ndarray
 
-from eqops.groups import wigner_d
+from ...groups import wigner_d
 
 _NEAREST = 6
 _OFF_SURFACE = 0.00737  # of the radius
@@ -34,10 +35,8 @@ class Shape:
     """The points ``rows`` of a centred shape of radius 1. Its mesh need have no symmetry."""
 
     def __init__(self, points: ndarray, normals: ndarray, rows: ndarray) -> None:
-        from scipy.spatial import KDTree
-
         self.points, self.normals, self.rows = points, normals, rows
-        self.tree = KDTree(points[rows], balanced_tree=False, compact_nodes=False)
+        self.tree = scipy.spatial.KDTree(points[rows], balanced_tree=False, compact_nodes=False)
 
     def match(self, matrix: ndarray, rows: ndarray) -> Match:
         ranks = range(1, min(_NEAREST, len(self.rows)) + 1)
@@ -56,9 +55,8 @@ class Shape:
         spacing = np.linalg.norm(offsets - offsets[:, :1], axis=2).max(1)
         on_surface = own.any((1, 2))
         allowed = np.where(on_surface, _OFF_FACETS * spacing.clip(max=_COARSEST), 1.37 * spacing)
-        if (height > _OFF_SURFACE + allowed).any() or (
-            distance[:, 0] > 2.37 * spacing + _OFF_SURFACE
-        ).any():
+        beside = distance[:, 0] > 2.37 * spacing + _OFF_SURFACE
+        if (beside | (height > _OFF_SURFACE + allowed)).any():
             return None
         return float(np.sqrt(np.square(height[on_surface] if on_surface.any() else height).mean()))
 

@@ -1,10 +1,13 @@
 import io
-import subprocess
+import multiprocessing
 import sys
 import zipfile
 
 import numpy as np
 import pytest
+
+from eqops import data
+from eqops.data.formats._limits import mapped
 
 PLANE = (
     '<DataArray type="Float32" NumberOfComponents="3" format="ascii">0 0 0 1 0 0 0 1 0</DataArray>'
@@ -54,8 +57,9 @@ HUGE = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory")
-def test_huge_headers_are_refused_within_6_gb(tmp_path):
+def test_huge_headers_are_refused_within_4_gb(tmp_path, capfd):
     for name, text in HUGE.items():
         (tmp_path / name).write_text(text)
     header = io.BytesIO()
@@ -64,17 +68,16 @@ def test_huge_headers_are_refused_within_6_gb(tmp_path):
     )
     with zipfile.ZipFile(tmp_path / "array.npz", "w") as archive:
         archive.writestr("p.npy", header.getvalue())
-    script = """
-import pathlib, resource
-resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9,) * 2)
-from eqops import data
-for path in pathlib.Path().iterdir():
-    try:
-        data.read(path)
-    except data.ReadError:
-        print(path, flush=True)
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert (set(done.stdout.split()), done.stderr) == ({*HUGE, "array.npz"}, "")
+
+    def refuse_all():
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_AS, (mapped() + 4 * 10**9,) * 2)
+        for path in tmp_path.iterdir():
+            with pytest.raises(data.ReadError):
+                data.read(path)
+
+    child = multiprocessing.get_context("fork").Process(target=refuse_all)
+    child.start()
+    child.join()
+    assert (child.exitcode, capfd.readouterr().err) == (0, "")

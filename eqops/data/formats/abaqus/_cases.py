@@ -8,10 +8,10 @@ import numpy as np
 
 from ...mesh._geometry import Layout
 from .._choice import Choice
-from .._errors import Refusal, parsing, reading
+from .._errors import Refusal, parsing
 from .._numbers import Labels
 from ..fea._elements import as_structure
-from ..vtk._data_sets import DataSet, annotate, build, chosen_cells, get_notes, set_arrays
+from ..vtk._data_sets import DataSet, annotate, build, chosen_cells, set_arrays
 from ._deck import CELLS, NODES, Deck
 from ._frd import Frd, Increment
 from ._keywords import real
@@ -48,18 +48,19 @@ def _material(deck: Deck) -> dict[str, np.ndarray]:
 def _mesh(deck: Deck, path: Path, steps: int, at_end: bool = True) -> DataSet:
     mesh = as_structure(build(deck.points, deck.layout))
     try:
-        arrays, resultant, unread = supports_and_loads(deck, steps)
+        arrays, unread = supports_and_loads(deck, steps)
     except Refusal as refusal:  # the mesh is sound all the same
-        arrays, resultant, unread = {}, None, [f"its supports and loads ({refusal})"]
+        arrays, unread = {}, [f"its supports and loads ({refusal})"]
     if unread or not at_end:
         named = f"eqops cannot read {'; '.join(dict.fromkeys(unread))}"
         _warn(path, named if unread else "The chosen time is not the end of a step")
-        arrays, resultant = {name: x for name, x in arrays.items() if "fixed" in name}, None
+        arrays = {name: x for name, x in arrays.items() if "fixed" in name}
     markers = {f"{name} (set)" if name in arrays else name: x for name, x in deck.markers().items()}
     set_arrays(mesh.GetPointData(), markers | arrays)
     set_arrays(mesh.GetFieldData(), _material(deck))
-    if resultant is not None:
-        size = np.array([np.linalg.norm(resultant)])
+    forces = arrays.get("nodal_force", np.zeros((1, 3)))
+    resultant = forces.sum(0)
+    if (size := np.linalg.norm(resultant, axis=0, keepdims=True)) > 1e-6 * np.abs(forces).sum():
         set_arrays(mesh.GetFieldData(), {"load": (resultant / size)[None], "load_size": size})
     return annotate(mesh, types={"fixed_axes": "vtk"} if "fixed_axes" in arrays else {})
 
@@ -95,9 +96,8 @@ def _attach(mesh: DataSet, increment: Increment, nodes: Labels, used: np.ndarray
         full = np.full((len(nodes.labels), block.width), np.nan)
         full[~used] = 0
         full[nodes.rows(labels, f"The result {name}")] = values
-        set_arrays(mesh.GetPointData(), {name: full if block.width > 1 else full[:, 0]})
-    types = {result.name: result.order for result in increment.results if result.order}
-    annotate(mesh, types=get_notes(mesh).get("types", {}) | types)
+        set_arrays(mesh.GetPointData(), {name: full})
+    annotate(mesh, types={name: order for name, order, _ in increment.results if order})
 
 
 def load_frd(path: Path, choice: Choice) -> DataSet:
@@ -107,11 +107,11 @@ def load_frd(path: Path, choice: Choice) -> DataSet:
     increment = frd.increments[index] if frd.increments else Increment(0, 1)
     mesh, parts = None, {}
     if beside := deck_beside(path):
-        with reading(beside), parsing(beside):
+        with parsing(beside):
             deck = Deck(beside)
         if _is_mesh_of(deck, frd, beside):
             later = [other.step for other in frd.increments[index + 1 :]]
-            with reading(beside), parsing(beside):
+            with parsing(beside):
                 mesh = _mesh(deck, beside, increment.step, increment.step not in later)
             nodes, parts, layout = deck.model.labels[NODES][0], deck.named_sets(CELLS), deck.layout
     if mesh is None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import scipy
 from numpy import ndarray
 
 from ...mesh._geometry import Layout
@@ -21,14 +22,12 @@ from ..fea._elements import with_midside_nodes
 from ..fea._frames import cartesian, frame_through, unit
 from ._keywords import Keyword, keywords
 
+_SHELLS = {3: 3, 4: 4, 6: 3, 8: 4, 9: 4}
 # For each family of elements: its dimension, and the corners for each number of nodes.
 _FAMILIES = {
     r"(?:[ADEQ]?C|F|Q|DCC|EMC)3D(\d+)": (3, {4: 4, 5: 5, 6: 6, 8: 8, 10: 4, 13: 5, 15: 6, 20: 8}),
     r"(?:SC|CSS|COH3D|GK3D)(\d)": (3, {6: 6, 8: 8}),
-    r"(?:D?S|STRI|CP[SE]G?|[AD]?CG?AX|[AD]C2D|COH2D|COHAX|(?:SF)?M3D|R3D)(\d)": (
-        2,
-        {3: 3, 4: 4, 6: 3, 8: 4, 9: 4},
-    ),
+    r"(?:D?S|STRI|CP[SE]G?|[AD]?CG?AX|[AD]C2D|COH2D|COHAX|(?:SF)?M3D|R3D)(\d)": (2, _SHELLS),
 }
 _LINES = {r"(?:B|PIPE)[23]2|T[23]D3|SAX2|DC1D3": 3, r"(?:B|PIPE)[23][13]|T[23]D2|SAX1|DC1D2": 2}
 _WITHOUT_EXTENT = r"CONN|SPRING|DASHPOT|MASS|ROTARYI|HEATCAP|R2D|RAX|RB\dD|D?GAP|JOINT|D$"
@@ -114,12 +113,12 @@ def _elements(keyword: Keyword) -> Iterator[tuple[int, ndarray, ndarray]]:
 
 def _placed(points: ndarray, placement: ndarray) -> ndarray:
     """Apply an instance's translation, and then its rotation about the line through two points."""
-    from scipy.spatial.transform import Rotation
-
     points = points + (placement[0, :3] if len(placement) else 0)
     if len(placement) > 1 and placement[1, 6]:
         origin, axis = placement[1, :3], unit(placement[1, 3:6] - placement[1, :3])
-        rotation = Rotation.from_rotvec(placement[1, 6] * axis, degrees=True)
+        rotation = scipy.spatial.transform.Rotation.from_rotvec(
+            placement[1, 6] * axis, degrees=True
+        )
         points = rotation.apply(points - origin) + origin
     return points
 
@@ -143,18 +142,16 @@ def _scopes(path: Path) -> list[tuple[Scope, ndarray]]:
             lines = keyword.lines(float)
             placement = lines.columns(7) if len(lines.counts) else unmoved
             rotates_only = lines.counts.tolist() == [7]
-            instances.append(
-                (current, np.r_[0 * placement, placement] if rotates_only else placement)
-            )
+            placement = np.r_[0 * placement, placement] if rotates_only else placement
+            instances.append((current, placement))
         elif keyword.name in ("ENDPART", "ENDINSTANCE"):
             current, system = model, None
         elif keyword.name == "SYSTEM":
             system = _system(keyword)
         elif keyword.name == "NODE" and keyword.data.strip():
-            current.nodes.append(_nodes(keyword, system))
-            current.definitions.append(
-                (NODES, keyword.parameters.get(NODES, ""), current.nodes[-1][0])
-            )
+            labels, points = _nodes(keyword, system)
+            current.nodes.append((labels, points))
+            current.definitions.append((NODES, keyword.parameters.get(NODES, ""), labels))
         elif keyword.name == "ELEMENT" and keyword.data.strip():
             name, blocks = keyword.parameters.get(CELLS, ""), list(_elements(keyword))
             current.elements += blocks
@@ -198,18 +195,13 @@ class Deck:
             points.append(_placed(xyz[latest], placement))
             count, cells = count + len(latest), cells + len(numbers)
         if not blocks:
-            raise Refusal(
-                "It has no *ELEMENT data, so it is cut short, or not a whole Abaqus deck."
-            )
+            raise Refusal("It has no *ELEMENT data, so it is cut short or not a whole deck.")
         self.points, self.layout = np.concatenate(points), Layout.of_blocks(blocks)
         for scope in self.scopes:
             for kind, name, members in scope.definitions:
                 if name:
-                    rows = self._members(scope, kind, members)
-                    before = scope.sets.get((kind, name.upper()))
-                    scope.sets[kind, name.upper()] = (
-                        rows if before is None else np.union1d(before, rows)
-                    )
+                    key, rows = (kind, name.upper()), self._members(scope, kind, members)
+                    scope.sets[key] = np.union1d(scope.sets.get(key, rows[:0]), rows)
 
     def _members(self, scope: Scope, kind: str, members: ndarray | Keyword) -> ndarray:
         """A set may list labels that are not in use."""
@@ -229,7 +221,7 @@ class Deck:
                 members = keyword.lines(int).values
         labels, first = scope.labels[kind]
         rows = labels.find(np.asarray(members))
-        return np.unique(np.concatenate([rows[rows >= 0] + first, *named]))
+        return np.concatenate([rows[rows >= 0] + first, *named])
 
     def _instance(self, name: str) -> Scope:
         if name not in self._instances:
@@ -239,11 +231,8 @@ class Deck:
     def within(self, scope: Scope, word: str) -> tuple[Scope, str]:
         """The scope and the rest of a name such as ``PART-1.TOP``."""
         *owners, rest = word.split(".")
-        return (
-            (self._instances[owners[-1]], rest)
-            if set(owners[-1:]) & self._instances.keys()
-            else (scope, word)
-        )
+        owner = self._instances.get(owners[-1]) if owners else None
+        return (owner, rest) if owner else (scope, word)
 
     def find(self, scope: Scope, kind: str, word: str) -> ndarray:
         """The rows of a label or a set."""
@@ -263,13 +252,10 @@ class Deck:
 
     def named_sets(self, kind: str) -> dict[str, ndarray]:
         """An instance's set has its name after the instance's, where another set has it too."""
-        found = [
-            (scope, name, scope.sets[kind, key])
-            for scope in self.scopes
-            for key, name in {
-                n.upper(): n for k, n, _ in scope.definitions[::-1] if k == kind and n
-            }.items()
-        ][::-1]
+        found = []
+        for scope in self.scopes[::-1]:
+            names = {n.upper(): n for k, n, _ in scope.definitions[::-1] if k == kind and n}
+            found += [(scope, names[key], scope.sets[kind, key]) for key in reversed(names)]
         uses = Counter(name.upper() for _, name, _ in found)
         owners = Counter(key for key, _ in {(name.upper(), scope.part) for scope, name, _ in found})
         sets: dict[str, ndarray] = {}
@@ -284,17 +270,13 @@ class Deck:
         """Node sets as arrays of ones and zeros."""
         sets = self.named_sets(NODES)
         check_memory(9 * len(sets) * len(self.points), f"{len(sets):,} node sets")
-        return {
-            name: np.bincount(rows, minlength=len(self.points)) > 0 for name, rows in sets.items()
-        }
+        return {k: np.bincount(rows, minlength=len(self.points)) > 0 for k, rows in sets.items()}
 
 
 def _generated(labels: ndarray, lines: Lines) -> ndarray:
     """Those of the sorted labels that lie in ranges, which may be far longer."""
     found = [labels[:0]]
     for first, last, step in lines.columns(3) if len(lines.counts) else ():
-        inside = labels[
-            np.searchsorted(labels, first) : np.searchsorted(labels, last or first, "right")
-        ]
+        inside = labels[labels.searchsorted(first) : labels.searchsorted(last or first, "right")]
         found.append(inside[(inside - first) % max(step, 1) == 0])
     return np.concatenate(found)

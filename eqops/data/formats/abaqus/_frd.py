@@ -9,9 +9,10 @@ import numpy as np
 from numpy import ndarray
 
 from .._components import order_of
-from .._errors import Refusal
+from .._errors import CUT_SHORT, Refusal
 from .._limits import check_size
 from .._numbers import numbers
+from .._stream import Column, Stream
 
 # For each type of element: VTK's type, and the file's nodes in VTK's order.
 _TYPES = {
@@ -28,7 +29,6 @@ _TYPES = {
     11: (3, np.r_[:2]),
     12: (21, np.r_[:3]),
 }
-_CUT_SHORT = "A block holds less than it declares, so it is cut short or damaged. Copy it again."
 
 
 class Block(NamedTuple):
@@ -41,9 +41,9 @@ class Block(NamedTuple):
 
     def decode(self) -> tuple[ndarray, ndarray]:
         if self.form > 1:
-            layout = [("label", "<i4"), ("values", f"<f{4 * self.form - 4}", (self.width,))]
-            records = np.frombuffer(self.data, layout, self.rows)
-            return records["label"], records["values"].astype(float)
+            columns = ("i4", 1), (f"f{4 * self.form - 4}", self.width)
+            labels, values = Stream(self.data, "<").rows(self.rows, *columns)
+            return labels[:, 0], values.astype(float)
         digits = 5 + 5 * self.form
         text = bytes(self.data).replace(b"\r", b"").replace(b"\n -2" + b" " * digits, b"")
         length = 3 + digits + 12 * self.width + 1
@@ -53,15 +53,14 @@ class Block(NamedTuple):
                 "Copy it again, or write it with *NODE OUTPUT."
             )
         lines = np.frombuffer(text, np.uint8).reshape(self.rows, length)
-        values = lines[:, 3 + digits : -1].reshape(-1, 12)  # a minus may touch the number before
-        spaced = (
-            np.pad(x, [(0, 0), (0, 1)], constant_values=32)
-            for x in (lines[:, 3 : 3 + digits], values)
-        )
-        labels, values = (
-            numbers(x.tobytes(), kind) for x, kind in zip(spaced, (int, float), strict=True)
-        )
+        labels = numbers(_spaced(lines[:, 3 : 3 + digits]), int)
+        values = numbers(_spaced(lines[:, 3 + digits : -1].reshape(-1, 12)), float)
         return labels.reshape(self.rows), values.reshape(self.rows, self.width)
+
+
+def _spaced(fields: ndarray) -> bytes:
+    """Fixed fields with blanks between them: a minus may touch the number before."""
+    return np.pad(fields, [(0, 0), (0, 1)], constant_values=32).tobytes()
 
 
 class Result(NamedTuple):
@@ -77,22 +76,16 @@ class Increment:
     results: list[Result] = field(default_factory=list)
 
 
-def _elements(values: ndarray, count: int) -> list[tuple[int, ndarray]]:
+def _elements(stream: Stream, count: int) -> list[tuple[int, ndarray]]:
     """Runs of one type, from each element's label, type, group, material and nodes."""
-    blocks, ahead = [], count
-    while count > 0:
-        if len(values) < 4 or values[1] not in _TYPES:
-            kind = f"It has elements of the type {values[1:2]}, which eqops does not know."
-            raise Refusal(_CUT_SHORT if len(values) < 4 else kind)
-        code, order = _TYPES[values[1]]
-        width = 4 + len(order)
-        if not (fitting := min(count, ahead, len(values) // width)):
-            raise Refusal(_CUT_SHORT)
-        table = values[: fitting * width].reshape(fitting, width)
-        table = table[: np.argmax(table[:, 1] != values[1]) or None]
-        blocks.append((code, table[:, 4 + order]))
-        values, count, ahead = values[table.size :], count - len(table), 2 * len(table) + 64
-    return blocks
+
+    def describe() -> list[Column]:
+        if (kind := stream.take("i4", 2)[1]) not in _TYPES:
+            raise Refusal(f"It has elements of the type {kind}, which eqops does not know.")
+        return [("i4", 1), ("i4", 1), ("i4", 2), ("i4", len(_TYPES[kind][1]))]
+
+    runs = ((*_TYPES[run[1][0, 0]], run[3]) for run in stream.runs(count, describe, [1]))
+    return [(code, nodes[:, order]) for code, order, nodes in runs]
 
 
 class Frd:
@@ -134,22 +127,19 @@ class Frd:
         else:
             end = self._content.find(b"\n -3", start - 1) + 1
         if rows < 0 or not 0 <= form <= 3 or not start <= end <= len(self._content):
-            raise Refusal(_CUT_SHORT)
+            raise Refusal(CUT_SHORT)
         self._stream.seek(end)
         return Block(memoryview(self._content)[start:end], rows, width, form)
 
     def _read_elements(self, count: int, form: int) -> None:
         if form > 1:
-            start = self._stream.tell()
-            values = np.frombuffer(self._content, "<i4", (len(self._content) - start) // 4, start)
-            blocks = _elements(values, count)
-            self._stream.seek(start + 4 * sum(nodes.size + 4 * len(nodes) for _, nodes in blocks))
+            records = Stream(memoryview(self._content)[self._stream.tell() :], "<")
+            self.elements += _elements(records, count)
+            self._stream.seek(records.place, io.SEEK_CUR)
         else:
             text = b"\n" + bytes(self._block(count, 0, form).data)
-            blocks = _elements(
-                numbers(text.replace(b"\n -1", b" ").replace(b"\n -2", b" "), int), count
-            )
-        self.elements += blocks
+            text = text.replace(b"\n -1", b" ").replace(b"\n -2", b" ")
+            self.elements += _elements(Stream(text, None, int), count)
 
     def _result(self, count: int, form: int) -> Result:
         title = self._stream.readline()
@@ -158,9 +148,7 @@ class Frd:
             raise Refusal(f"Its result {name} is not at the nodes, which eqops does not read.")
         lines = [self._stream.readline() for _ in range(declared)]
         # A component such as ALL is marked to be computed, and has no values.
-        stored = [
-            line[5:13].strip().decode("latin-1") for line in lines if line[33:38].strip() != b"1"
-        ]
+        stored = [x[5:13].strip().decode("latin-1") for x in lines if x[33:38].strip() != b"1"]
         if not stored or not all(line.startswith(b" -5") for line in lines):
-            raise Refusal(_CUT_SHORT)
+            raise Refusal(CUT_SHORT)
         return Result(name, order_of(stored), self._block(count, len(stored), form))

@@ -1,8 +1,6 @@
 """A deck's supports and loads, as arrays on its nodes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -29,33 +27,20 @@ _TIMED = {"STATIC", "DYNAMIC", "VISCO", "HEATTRANSFER", "MODALDYNAMIC"}
 _TIMED |= {"COUPLEDTEMPERATURE-DISPLACEMENT", "UNCOUPLEDTEMPERATURE-DISPLACEMENT"}
 
 
-class Inputs(NamedTuple):
-    """``unread`` names the loads that cannot be given as nodal forces."""
-
-    arrays: dict[str, ndarray]
-    resultant: ndarray | None
-    unread: list[str]
-
-
-@dataclass
 class _History:
     """Values that add up within a step, and replace those of earlier steps."""
 
-    values: ndarray
-    fresh: ndarray = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.fresh = np.zeros(self.values.shape, bool)
+    def __init__(self, *shape: int) -> None:
+        self.values, self.fresh = np.zeros(shape), np.zeros(shape, bool)
 
     def renew(self, keyword: Keyword) -> None:
         if keyword.get("OP") == "NEW":
             self.values[~self.fresh] = 0
 
     def put(self, rows: ndarray, column: int, value: float, add: bool = True) -> None:
-        self.values[rows, column] = (
-            value + add * self.values[rows, column] * self.fresh[rows, column]
-        )
-        self.fresh[rows, column] = True
+        where = rows, column
+        self.values[where] = value + add * self.values[where] * self.fresh[where]
+        self.fresh[where] = True
 
 
 def step_times(deck: Deck) -> list[float]:
@@ -75,16 +60,14 @@ class _Loading:
 
     def __init__(self, deck: Deck, steps: int) -> None:
         self.deck, self.unread = deck, list[str]()
-        count = len(deck.points)
-        self.held, self.moved = _History(np.zeros((count, 3))), _History(np.zeros((count, 3)))
-        self.forces = _History(np.zeros((count, 6)))
-        self.pressures = _History(np.zeros((len(deck.layout.types), 6)))
-        self.surfaces: dict[tuple[str, str], Keyword] = {}
+        self.held, self.moved, self.forces = (_History(len(deck.points), n) for n in (3, 3, 6))
+        self.pressures = _History(len(deck.layout.types), 6)
+        self.keywords = [(scope, keyword) for scope in deck.scopes for keyword in scope.others]
+        surfaces = (pair for pair in self.keywords if pair[1].name == "SURFACE")
+        self.surfaces = {(s.name, keyword.get("NAME")): (s, keyword) for s, keyword in surfaces}
+        apply = {"BOUNDARY": self._hold, "CLOAD": self._push}
         begun = 0
-        for scope, keyword in self._keywords():
-            if keyword.name == "SURFACE":
-                self.surfaces[scope.name, keyword.get("NAME")] = keyword
-        for scope, keyword in self._keywords():
+        for scope, keyword in self.keywords:
             if keyword.name == "STEP":
                 if (begun := begun + 1) > steps:
                     break
@@ -95,14 +78,9 @@ class _Loading:
             elif keyword.name in ("BOUNDARY", "CLOAD", "DLOAD", "DSLOAD"):
                 modifiers = sorted(_MODIFIERS & keyword.parameters.keys())
                 self.unread += [f"*{keyword.name}, {word}" for word in modifiers]
-                {"BOUNDARY": self._hold, "CLOAD": self._push}.get(keyword.name, self._press)(
-                    scope, keyword
-                )
+                apply.get(keyword.name, self._press)(scope, keyword)
             elif keyword.name in _OTHER_LOADS:
                 self.unread.append(f"*{keyword.name}")
-
-    def _keywords(self) -> Iterator[tuple[Scope, Keyword]]:
-        return ((scope, keyword) for scope in self.deck.scopes for keyword in scope.others)
 
     def _hold(self, scope: Scope, keyword: Keyword) -> None:
         self.held.renew(keyword)
@@ -119,10 +97,8 @@ class _Loading:
     def _push(self, scope: Scope, keyword: Keyword) -> None:
         self.forces.renew(keyword)
         for target, freedom, size, *_ in keyword.rows(3):
-            if 1 <= real(freedom) <= 6:
-                self.forces.put(
-                    self.deck.find(scope, NODES, target), int(real(freedom)) - 1, real(size)
-                )
+            if 1 <= (column := real(freedom)) <= 6:
+                self.forces.put(self.deck.find(scope, NODES, target), int(column) - 1, real(size))
             else:
                 self.unread.append(f"*CLOAD on degree of freedom {freedom}")
 
@@ -135,19 +111,14 @@ class _Loading:
                 faces = [(scope, target, label.removeprefix("P") if label[:1] == "P" else "")]
             for owner, cells, face in faces:
                 if face in list("123456"):
-                    self.pressures.put(
-                        self.deck.find(owner, CELLS, cells), int(face) - 1, real(size)
-                    )
+                    rows = self.deck.find(owner, CELLS, cells)
+                    self.pressures.put(rows, int(face) - 1, real(size))
                 else:
                     self.unread.append(f"*{keyword.name} of the type {label}")
 
     def _surface(self, scope: Scope, name: str) -> tuple[Scope, Keyword] | None:
         scope, name = self.deck.within(scope, name)
-        return (
-            (scope, self.surfaces[scope.name, name])
-            if (scope.name, name) in self.surfaces
-            else None
-        )
+        return self.surfaces.get((scope.name, name))
 
     def _faces(self, cells: ndarray, face: int) -> Iterator[tuple[ndarray, ndarray, ndarray, bool]]:
         """Cells, their nodes, those round this face, and whether every other is a midside node."""
@@ -175,15 +146,15 @@ class _Loading:
                 arms = points[ring] - points[block].mean(1, keepdims=True)
                 area = np.cross(arms, np.roll(arms, -1, 1)).sum(1) / 2
                 inward = -np.sign((area * arms.mean(1)).sum(1))
-                carriers = ring[:, 1::2] if quadratic else ring
-                share = area * (inward * pressures[cells] / carriers.shape[1])[:, None]
-                np.add.at(forces, carriers, share[:, None])
+                nodes = ring[:, 1::2] if quadratic else ring
+                share = area * (inward * pressures[cells] / nodes.shape[1])[:, None]
+                np.add.at(forces, nodes, share[:, None])
                 touched[ring] = True
         return forces, touched
 
     def local_axes(self) -> Iterator[tuple[ndarray, ndarray]]:
         """The nodes of each ``*TRANSFORM``, and their axes as rows."""
-        for scope, keyword in self._keywords():
+        for scope, keyword in self.keywords:
             if keyword.name == "TRANSFORM":
                 nodes = self.deck.find(scope, NODES, keyword.need(NODES).upper())
                 a, b = keyword.lines(float).columns(6)[0].reshape(2, 3)
@@ -198,8 +169,8 @@ class _Loading:
     def couplings(self) -> Iterator[tuple[int, int | None, ndarray]]:
         """Reference nodes, CalculiX's nodes for their rotation, and the nodes that follow them."""
         find = self.deck.find
-        for scope, keyword in self._keywords():
-            followers = [np.empty(0, int)]
+        for scope, keyword in self.keywords:
+            followers, surface = [np.empty(0, int)], keyword.get("SURFACE")
             if keyword.name == "RIGIDBODY":
                 for key in {NODES, "PINNSET", "TIENSET"} & keyword.parameters.keys():
                     followers.append(find(scope, NODES, keyword.get(key)))
@@ -207,9 +178,7 @@ class _Loading:
                     followers.append(self.deck.nodes_of(find(scope, CELLS, keyword.get(CELLS))))
             elif keyword.name in ("KINEMATICCOUPLING", "DISTRIBUTINGCOUPLING"):
                 followers += [find(scope, NODES, row[0]) for row in keyword.rows()]
-            elif keyword.name == "COUPLING" and (
-                found := self._surface(scope, keyword.get("SURFACE"))
-            ):
+            elif keyword.name == "COUPLING" and (found := self._surface(scope, surface)):
                 for name, face, *_ in found[1].rows(2):
                     if found[1].get("TYPE") == "NODE":
                         followers.append(find(found[0], NODES, name))
@@ -218,15 +187,11 @@ class _Loading:
                         followers += [ring.ravel() for _, _, ring, _ in faces]
             if not len(nodes := np.unique(np.concatenate(followers))):
                 continue
+            reference, rotation = keyword.get("REFNODE"), keyword.get("ROTNODE")
             if keyword.name == "DISTRIBUTINGCOUPLING":
                 leaders = self.deck.nodes_of(find(scope, CELLS, keyword.need(CELLS).upper()))
             else:
-                leaders = (
-                    find(scope, NODES, keyword.get("REFNODE"))
-                    if keyword.get("REFNODE")
-                    else nodes[:0]
-                )
-            rotation = keyword.get("ROTNODE")
+                leaders = find(scope, NODES, reference) if reference else nodes[:0]
             if len(leaders) == 1:
                 yield leaders[0], find(scope, NODES, rotation)[0] if rotation else None, nodes
 
@@ -239,12 +204,12 @@ def _spread(points: ndarray, at: ndarray, force: ndarray, moment: ndarray) -> nd
     return force / len(points) + np.cross(np.linalg.pinv(inertia) @ about_centre, arms)
 
 
-def supports_and_loads(deck: Deck, steps: int) -> Inputs:
-    """What acts on the mesh at the end of step number ``steps``, counted from one."""
+def supports_and_loads(deck: Deck, steps: int) -> tuple[dict[str, ndarray], list[str]]:
+    """The nodal arrays at the end of step ``steps``, from 1, and the loads that they leave out."""
     loading = _Loading(deck, steps)
     held, moved, loads = loading.held.values, loading.moved.values, loading.forces.values
     if not (held.any() or loads.any() or loading.pressures.values.any()):
-        return Inputs({}, None, loading.unread)
+        return {}, loading.unread
     if not np.isfinite(loads.sum() + moved.sum() + loading.pressures.values.sum()):
         raise Refusal("One of its loads is NaN or infinite. Correct it.")
     projectors = held[:, :, None] * np.eye(3)
@@ -274,12 +239,8 @@ def supports_and_loads(deck: Deck, steps: int) -> Inputs:
     arrays = {"fixed": counts > 0} if counts.any() else {}
     if (counts % 3).any():
         arrays["fixed_axes"] = projectors[:, [0, 1, 2, 0, 1, 0], [0, 1, 2, 1, 2, 2]]
-    if loading.unread:
-        return Inputs(arrays, None, loading.unread)
     if moved.any():
         arrays["prescribed_displacement"] = moved
     if forces.any():
         arrays |= {"loaded": loaded | forces.any(1), "nodal_force": forces}
-    resultant = forces.sum(0)
-    balanced = np.linalg.norm(resultant) <= 1e-6 * np.abs(forces).sum()
-    return Inputs(arrays, None if balanced else resultant, [])
+    return arrays, loading.unread

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import scipy
 from numpy import ndarray
 
 from .._numbers import groups
@@ -44,6 +45,26 @@ def with_midside_nodes(
             middles = block[:, corners : corners + len(starts)]
             middles += (middles == 0) * block[:, starts]
         yield CELL_TYPES[dimension][block.shape[1]], rows, block
+
+
+def in_vtk_order(points: ndarray, code: int, nodes: ndarray) -> ndarray:
+    """Cells with their midside nodes sorted to the edges on which they clearly lie.
+
+    Writers differ in that order: Gmsh lists the edges of a Nastran pyramid in its own.
+    """
+    dimension = 3 if code in CELL_TYPES[3].values() else 2
+    if not (edges := EDGES.get((dimension, nodes.shape[1]))):
+        return nodes
+    places = np.arange(len(edges)) + np.max(edges) + 1
+    xyz = points[nodes[:: 1 + len(nodes) // 1000]]
+    xyz = xyz / np.sqrt(xyz.var(1).sum(1) + 1e-300)[:, None, None]  # so each cell counts alike
+    cost = np.square(xyz[:, edges].mean(2)[:, :, None] - xyz[:, None, places]).sum((0, 3))
+    if (cost.argmin(1) == np.arange(len(edges))).all():
+        return nodes
+    best = scipy.optimize.linear_sum_assignment(cost)
+    if cost[best].sum() < 0.137 * cost.trace():
+        nodes[:, places] = nodes[:, places[best[1]]]
+    return nodes
 
 
 def as_structure(mesh: DataSet) -> DataSet:

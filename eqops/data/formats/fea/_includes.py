@@ -1,6 +1,5 @@
 """Solver input with the files that it includes put in place."""
 
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -29,10 +28,8 @@ def expanded(path: Path, statements: Statements) -> tuple[str, list[Path]]:
         if depth > _DEEPEST or count > _MOST_REPEATS:
             raise Refusal(f"It includes {file.name!r} again and again. Remove the loop.")
         text, place = f"\n{file.read_text('utf-8-sig', 'replace')}\n", 0
-        if re.search("\0", text[:4096]):
-            raise Refusal(
-                f"{file.name} holds zero bytes, so it is not plain text. Save it as UTF-8."
-            )
+        if "\0" in text[:4096]:
+            raise Refusal(f"{file.name} holds zero bytes, so it is not text. Save it as UTF-8.")
         for start, end, name in statements(text):
             yield text[place:start]
             yield from expand(_locate(name, path.parent, file.parent), depth + 1)

@@ -16,8 +16,8 @@ from ...mesh._geometry import Layout
 from .._choice import Choice
 from .._errors import Refusal
 from .._numbers import Labels, groups, numbers
-from ..vtk._data_sets import DataSet, build, chosen_cells, set_arrays
-from ._elements import as_structure, with_midside_nodes
+from ..vtk._data_sets import DataSet, build, chosen_cells
+from ._elements import as_structure, in_vtk_order, with_midside_nodes
 from ._frames import cartesian, frame_through
 from ._includes import expanded
 
@@ -38,7 +38,7 @@ _ELEMENTS = {
     "CHEXA": (2, 8, 20, 3),
 }
 # Nastran lists the upright edges before the top ones.
-_VTK_ORDER = {15: np.r_[:9, 12:15, 9:12], 20: np.r_[:12, 16:20, 12:16]}
+_ORDER = {15: np.r_[:9, 12:15, 9:12], 20: np.r_[:12, 16:20, 12:16]}
 _SYSTEMS = [f"CORD{points}{kind}" for points in "12" for kind in "RCS"]
 _READ = {"GRID", "GRDSET", *_SYSTEMS, *_ELEMENTS}
 # Other cards that make, move or copy part of the mesh.
@@ -92,9 +92,7 @@ def _cards(section: str) -> Cards:
             if name in _READ:
                 cards[name].append(card)
             elif (word := name.split()[0]) in _READ:
-                raise Refusal(
-                    f"Its card {line[:24]!r} is not in fields of 8 letters, nor has commas."
-                )
+                raise Refusal(f"Its card {line[:24]!r} has no commas, nor fields of 8 letters.")
             elif _REFUSED.fullmatch(word):
                 raise Refusal(
                     f"It has {word!r} cards, which eqops does not read. Export it with plain GRID "
@@ -160,9 +158,7 @@ def _elements(cards: Cards) -> Iterator[tuple[int, ndarray, ndarray]]:
     """VTK's type, node labels and property numbers."""
     for name in [name for name in cards if name in _ELEMENTS]:
         first, corners, count, dimension = _ELEMENTS[name]
-        nodes = _columns(cards[name], first, first + count, int)[
-            :, _VTK_ORDER.get(count, slice(None))
-        ]
+        nodes = _columns(cards[name], first, first + count, int)[:, _ORDER.get(count, slice(None))]
         named = [[card[1] if card[1].strip().isdigit() else ""] for card in cards[name]]
         properties = _columns(named, 0, 1, int)[:, 0] * (first - 1)
         for code, rows, block in with_midside_nodes(nodes, corners, dimension):
@@ -188,7 +184,7 @@ def load_nastran(path: Path, choice: Choice) -> DataSet:
     for cards in map(_cards, joined.values()):
         labels, xyz = _points(cards)
         for code, nodes, numbered in _elements(cards):
-            blocks.append((code, labels.rows(nodes) + count))
+            blocks.append((code, in_vtk_order(xyz, code, labels.rows(nodes)) + count))
             properties.append(numbered)
         points.append(xyz)
         count += len(xyz)
@@ -197,7 +193,7 @@ def load_nastran(path: Path, choice: Choice) -> DataSet:
             "It has no GRID cards with beam, shell or solid elements, so it is cut short or not "
             "Nastran bulk data."
         )
-    mesh, ids = build(np.concatenate(points), Layout.of_blocks(blocks)), np.concatenate(properties)
-    set_arrays(mesh.GetCellData(), {"nastran:ref": ids})
+    ids = np.concatenate(properties)
+    mesh = build(np.concatenate(points), Layout.of_blocks(blocks), on_cells={"nastran:ref": ids})
     parts = {str(ids[rows[0]]): rows for rows in groups(ids)}
     return chosen_cells(as_structure(mesh), parts, choice)

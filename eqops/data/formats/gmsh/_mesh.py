@@ -23,7 +23,7 @@ def _distinct(blocks: list[Elements]) -> ndarray:
         if np.ptp(np.concatenate([blocks[i].physical for i in same])):
             rows = np.concatenate([np.arange(starts[i], starts[i + 1]) for i in same])
             nodes = np.concatenate([blocks[i].nodes for i in same])
-            keys = np.ascontiguousarray(nodes).view(f"V{8 * nodes.shape[1]}").ravel()
+            keys = np.ascontiguousarray(nodes).view(f"V{nodes[0].nbytes}").ravel()
             _, index, inverse = np.unique(keys, return_index=True, return_inverse=True)
             first[rows] = rows[index[inverse]]
     return first
@@ -51,8 +51,7 @@ def _at_time(results: list[Result], choice: Choice) -> list[Result]:
     changing = [sorted(stamps) for stamps in steps.values() if len(stamps) > 1]
     if any(len(dict(stamps)) < len(stamps) for stamps in changing):  # then steps serve as times
         results = [result._replace(time=result.step) for result in results]
-    times = sorted({r.time for r in results if len(steps[r.name]) > 1 or not changing})
-    time = times[choice.step(times)] if times else None
+    time = choice.time_among(r.time for r in results if len(steps[r.name]) > 1 or not changing)
     return [result for result in results if result.time == time or len(steps[result.name]) == 1]
 
 
@@ -61,8 +60,6 @@ def _attach(
 ) -> None:
     """Values go by label. A node or element without one gets NaN."""
     elements = Labels(np.concatenate([block.labels for block in file.elements]), "element")
-    on_points: dict[str, ndarray] = {}
-    on_cells: dict[str, ndarray] = {}
     for name, title in dict.fromkeys((result.name, result.title) for result in results):
         same = [result for result in results if (result.name, result.title) == (name, title)]
         count = mesh.GetNumberOfCells() if title == "ElementData" else mesh.GetNumberOfPoints()
@@ -77,11 +74,8 @@ def _attach(
             np.add.at(total, rows, values.reshape(len(rows), total.shape[1]))
             np.add.at(uses, rows, 1)
         mean = total / np.where(uses > 0, uses, np.nan)
-        (on_cells if title == "ElementData" else on_points)[name] = (
-            mean if mean.shape[1] > 1 else mean[:, 0]
-        )
-    set_arrays(mesh.GetPointData(), on_points)
-    set_arrays(mesh.GetCellData(), on_cells)
+        data = mesh.GetCellData() if title == "ElementData" else mesh.GetPointData()
+        set_arrays(data, {name: mean})
     annotate(mesh, types={result.name: "tensor" for result in results if result.width == 9})
 
 
@@ -91,9 +85,7 @@ def _nodes_of(blocks: list[Elements], rows: ndarray, width: int) -> ndarray:
     for same in groups(owners):
         block = blocks[owners[same[0]]]
         if block.nodes.shape[1] != width:
-            raise Refusal(
-                "Its $ElementNodeData is not at the elements' own nodes. Save it as $NodeData."
-            )
+            raise Refusal("Its $ElementNodeData is not at the elements' nodes. Save $NodeData.")
         nodes[same] = block.nodes[rows[same] - starts[owners[same[0]]]]
     return nodes
 
@@ -104,7 +96,7 @@ def _in_vtk_order(block: Elements, keep: ndarray) -> ndarray:
 
 
 def load_gmsh(path: Path, choice: Choice) -> DataSet:
-    file, sections = parse(path.read_bytes())
+    file, results = parse(path)
     labels, points = (np.concatenate(parts) for parts in zip(*file.nodes, strict=True))
     nodes, sizes = Labels(labels[:, 0], "node"), [len(block.labels) for block in file.elements]
     first = _distinct(file.elements) if file.version < 4 else np.arange(sum(sizes))
@@ -113,10 +105,10 @@ def load_gmsh(path: Path, choice: Choice) -> DataSet:
         (TYPES[block.kind][1], nodes.rows(_in_vtk_order(block, keep)))
         for block, keep in zip(file.elements, np.split(kept, np.cumsum(sizes)[:-1]), strict=True)
     ]
-    mesh, cells = build(points, Layout.of_blocks(blocks)), (kept.cumsum() - 1)[first]
-    for name, tag in {"gmsh:physical": "physical", "gmsh:geometrical": "entity"}.items():
-        tags = np.concatenate([getattr(block, tag) for block in file.elements])
-        set_arrays(mesh.GetCellData(), {name: tags[kept]})
-    if sections:
-        _attach(mesh, file, _at_time([Result.of(*s) for s in sections], choice), nodes, cells)
+    physical = np.concatenate([block.physical for block in file.elements])[kept]
+    entity = np.concatenate([block.entity for block in file.elements])[kept]
+    tags = {"gmsh:physical": physical, "gmsh:geometrical": entity}
+    mesh, cells = build(points, Layout.of_blocks(blocks), on_cells=tags), (kept.cumsum() - 1)[first]
+    if results:
+        _attach(mesh, file, _at_time(results, choice), nodes, cells)
     return chosen_cells(mesh, _parts(file, cells), choice)

@@ -6,14 +6,17 @@ meshio puts results on the wrong nodes, and Gmsh's own module is under the GPL.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from mmap import ACCESS_READ, mmap
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from .._errors import Refusal
+from .._errors import CUT_SHORT, Refusal
 from .._limits import check_size
-from .._numbers import Lines, groups, numbers
+from .._numbers import Lines, groups
+from .._stream import Column, Stream
 
 _HEXAHEDRON = [*range(9), 11, 13, 9, 16, 18, 19, 17, 10, 12, 14, 15, 22, 23, 21, 24, 20, 25, 26]
 _PRISM = [*range(7), 9, 7, 12, 14, 13, 8, 10, 11, 15, 17, 16]
@@ -38,10 +41,8 @@ TYPES: dict[int, tuple[int, int, list[int]]] = {
     7: (3, 14, [*range(5)]),
     19: (3, 27, [*range(6), 8, 10, 6, 7, 9, 11, 12]),
 }
+_FORMAT = re.compile(rb"\$MeshFormat\s+([24][.\d]*) +([01]) +([48])[ \r]*\n(.{4})", re.S)
 _RESULTS = ("NodeData", "ElementData", "ElementNodeData")
-_CUT_SHORT = (
-    "A section holds less than it declares, so it is cut short or damaged. Export it again."
-)
 
 
 class Elements(NamedTuple):
@@ -52,43 +53,12 @@ class Elements(NamedTuple):
     entity: ndarray
 
 
-class _Stream:
-    """The numbers of a section, one after another. Binary ones are named by their NumPy codes."""
-
-    def __init__(self, body: bytes, order: str | None, text: type = float) -> None:
-        self.data, self.order, self.place = body if order else numbers(body, text), order, 0
-
-    def rows(self, count: int, *columns: tuple[str, int]) -> list[ndarray]:
-        """``count`` records, as an array for each run of ``(code, width)``."""
-        sizes = [width * (int(code[1]) if self.order else 1) for code, width in columns]
-        start, self.place = self.place, self.place + count * sum(sizes)
-        if count < 0 or min(sizes) < 0 or self.place > len(self.data):
-            raise Refusal(_CUT_SHORT)
-        if self.order:
-            # Read as signed, which saves a copy: no count reaches 2**63.
-            layout = [("", self.order + code.replace("u8", "i8"), (n,)) for code, n in columns]
-            records = np.frombuffer(self.data, layout, count, start)
-            parts = [records[name] for name in records.dtype.names or ()]
-        else:
-            table = np.reshape(self.data[start : self.place], (count, sum(sizes)))
-            parts = np.split(table, np.cumsum(sizes)[:-1], 1)
-        kinds = (float if code == "f8" else np.int64 for code, _ in columns)
-        return [part.astype(kind, copy=False) for part, kind in zip(parts, kinds, strict=True)]
-
-    def take(self, code: str, count: int = 1) -> list[int]:
-        return self.rows(1, (code, count))[0][0].tolist()
-
-    def finish(self) -> None:
-        if len(self.data) - self.place > (2 if self.order else 0):
-            raise Refusal("A section holds more than it declares. Export it again.")
-
-
-def _sections(content: bytes) -> Iterator[tuple[str, bytes]]:
+def _sections(content: mmap) -> Iterator[tuple[str, memoryview]]:
     place, title = 0, re.compile(rb"\$(\w+)[ \t\r]*\n")
     while start := title.search(content, place):
         if (end := content.find(b"$End" + start[1], start.end())) < 0:
             raise Refusal(f"It ends inside ${start[1][:40].decode()}. Export it again.")
-        yield start[1].decode(), content[start.end() : end]
+        yield start[1].decode(), memoryview(content)[start.end() : end]
         place = end + 4 + len(start[1])
     if content[place:].strip()[:1] == b"$":
         raise Refusal("It ends in the title of a section. Export it again.")
@@ -115,8 +85,8 @@ class File:
     nodes: list[list[ndarray]] = field(default_factory=list)
     elements: list[Elements] = field(default_factory=list)
 
-    def read_entities(self, body: bytes, partitioned: bool) -> None:
-        stream, size = _Stream(body, self.order), self.size
+    def read_entities(self, body: memoryview, partitioned: bool) -> None:
+        stream, size = Stream(body, self.order), self.size
         if partitioned:
             stream.take("i4", 2 * stream.take(size, 2)[1])
         for dimension, count in enumerate(stream.take(size, 4)):
@@ -131,7 +101,7 @@ class File:
                 if dimension:
                     stream.take("i4", *stream.take(size))
 
-    def _blocks(self, stream: _Stream) -> Iterator[tuple[int, int, int, int]]:
+    def _blocks(self, stream: Stream) -> Iterator[tuple[int, int, int, int]]:
         """Version 4's heads of blocks: dimension, entity, kind and count."""
         old = self.version < 4.1
         blocks, total, *_ = stream.take(self.size, 2 if old else 4)
@@ -141,16 +111,16 @@ class File:
             yield *((second, first) if old else (first, second)), kind, stream.take(self.size)[0]
         stream.finish()
 
-    def read_nodes(self, body: bytes, parametric: bool) -> None:
+    def read_nodes(self, body: memoryview, parametric: bool) -> None:
         if self.version < 4:
-            line, _, body = body.partition(b"\n")
+            line, _, rest = bytes(body).partition(b"\n")
             check_size(count := int(line))
             if parametric:
                 raise Refusal("It has $ParametricNodes. Save it with Mesh.SaveParametric = 0.")
-            stream = _Stream(body, self.order)
+            stream = Stream(rest, self.order)
             self.nodes.append(stream.rows(count, ("i4", 1), ("f8", 3)))
             return stream.finish()
-        stream = _Stream(body, self.order)
+        stream = Stream(body, self.order)
         for dimension, _, extra, count in self._blocks(stream):
             check_size(count)
             xyz = "f8", 3 + dimension * bool(extra)
@@ -160,27 +130,27 @@ class File:
                 labels, points = *stream.rows(count, (self.size, 1)), *stream.rows(count, xyz)
             self.nodes.append([labels, points[:, :3]])
 
-    def read_elements(self, body: bytes) -> None:
+    def read_elements(self, body: memoryview) -> None:
         if self.version < 4:
             return self._read_old_elements(body)
-        stream, code = _Stream(body, self.order, int), "i4" if self.version < 4.1 else self.size
+        stream, code = Stream(body, self.order, int), "i4" if self.version < 4.1 else self.size
         for dimension, entity, kind, count in self._blocks(stream):
             labels, nodes = stream.rows(count, (code, 1), (code, _width(kind)))
             physical = [*self.physicals.get((dimension, entity), []), 0][0]
-            tags = (np.full(count, tag) for tag in (physical, entity))
+            tags = (np.broadcast_to(tag, count) for tag in (physical, entity))
             if (dimension, entity) not in self.seams:
                 self.elements.append(Elements(kind, labels[:, 0], nodes, *tags))
 
-    def _read_old_elements(self, body: bytes) -> None:
-        line, _, body = body.partition(b"\n")
+    def _read_old_elements(self, body: memoryview) -> None:
+        line, _, rest = bytes(body).partition(b"\n")
         check_size(0, count := int(line))
-        runs = _binary_runs(_Stream(body, self.order), count) if self.order else _text_runs(body)
+        runs = _binary_runs(Stream(rest, self.order), count) if self.order else _text_runs(rest)
         for kind, labels, tags, nodes in runs:
             tags = np.pad(tags, [(0, 0), (0, 2)])
             self.elements.append(Elements(kind, labels, nodes, tags[:, 0], tags[:, 1]))
             count -= len(labels)
         if count:
-            raise Refusal(_CUT_SHORT)
+            raise Refusal(CUT_SHORT)
 
 
 def _text_runs(body: bytes) -> Iterator[tuple[int, ndarray, ndarray, ndarray]]:
@@ -194,35 +164,33 @@ def _text_runs(body: bytes) -> Iterator[tuple[int, ndarray, ndarray, ndarray]]:
         yield kind, labels[rows], table[:, : -_width(kind)], table[:, -_width(kind) :]
 
 
-def _binary_runs(stream: _Stream, count: int) -> Iterator[tuple[int, ndarray, ndarray, ndarray]]:
+def _binary_runs(stream: Stream, count: int) -> Iterator[tuple[int, ndarray, ndarray, ndarray]]:
     """Gmsh gives every element a head of its own, so equal heads are read together."""
-    ahead = 64
-    while count > 0:
-        start, head = stream.place, stream.take("i4", 3)
-        kind, each, tags = head
-        width, stream.place = 1 + tags + _width(kind), start
+
+    def describe() -> list[Column]:
+        kind, each, tags = stream.take("i4", 3)
         if each < 1 or tags < 0:
-            raise Refusal(_CUT_SHORT)
-        fitting = (len(stream.data) - start) // (12 + 4 * each * width)
-        heads, table = stream.rows(max(1, min(ahead, fitting)), ("i4", 3), ("i4", each * width))
-        same = int(np.argmax((heads != head).any(1))) or len(heads)
-        stream.place, ahead = start + same * (12 + 4 * each * width), 2 * same + 64
-        table = table[:same].reshape(-1, width)
+            raise Refusal(CUT_SHORT)
+        return [("i4", 3), ("i4", each * (1 + tags + _width(kind)))]
+
+    for heads, table in stream.runs(count, describe, [0]):
+        kind, _, tags = heads[0].tolist()
+        table = table.astype(np.int64).reshape(-1, 1 + tags + _width(kind))
         yield kind, table[:, 0], table[:, 1 : 1 + tags], table[:, 1 + tags :]
-        count -= len(table)
+        if (count := count - len(table)) <= 0:
+            break
 
 
-def parse(content: bytes) -> tuple[File, list[tuple[str, bytes]]]:
-    head = re.search(
-        rb"\$MeshFormat\s+([24][.\d]*) +([01]) +([48])[ \r]*\n(.{4})", content[:4096], re.S
-    )
-    if head is None:
+def parse(path: Path) -> tuple[File, list["Result"]]:
+    with path.open("rb") as opened:
+        content = mmap(opened.fileno(), 0, access=ACCESS_READ)
+    if not (head := _FORMAT.search(content[:4096])):
         raise Refusal("It has no $MeshFormat of version 2 or 4. Export it as Gmsh 4.1 or .vtu.")
     order = None if head[2] == b"0" else "<" if head[4][0] else ">"
-    file, results = File(float(head[1]), order, f"u{int(head[3])}"), []
+    file, results = File(float(head[1]), order, f"i{int(head[3])}"), []
     for title, body in _sections(content):
         if title == "PhysicalNames":
-            for dimension, tag, name in re.findall(rb'(?m)^ *(\d) +(\d+) +"(.*)"', body):
+            for dimension, tag, name in re.findall(rb'(?m)^ *(\d) +(\d+) +"(.*)"', bytes(body)):
                 file.names[int(dimension), int(tag)] = name.decode(errors="replace")
         elif title in ("Entities", "PartitionedEntities"):
             file.read_entities(body, title != "Entities")
@@ -231,7 +199,7 @@ def parse(content: bytes) -> tuple[File, list[tuple[str, bytes]]]:
         elif title == "Elements":
             file.read_elements(body)
         elif title in _RESULTS:
-            results.append((title, body))
+            results.append(Result.of(title, bytes(body)))
     file.elements = [block for block in file.elements if len(block.labels)]
     if not file.nodes or not file.elements:
         raise Refusal("It has no $Nodes or no $Elements. Save the mesh together with its results.")
@@ -257,21 +225,18 @@ class Result(NamedTuple):
         name = b"".join(tags[0][:1]).decode(errors="replace").strip().strip('"') or title
         step, width, count = map(int, tags[2][:3])
         if not 0 < width <= len(body):
-            raise Refusal(_CUT_SHORT)
+            raise Refusal(CUT_SHORT)
         return cls(title, name, float(tags[1][0]) if tags[1] else step, step, width, count, body)
 
     def rows(self, order: str | None) -> Iterator[list[ndarray]]:
         """Labels and their values, in runs with equally many values."""
-        stream, left, ahead = _Stream(self.body, order), self.count, 64
-        if self.title != "ElementNodeData":
-            yield stream.rows(left, ("i4", 1), ("f8", self.width))
-        while self.title == "ElementNodeData" and left > 0:
-            start, nodes = stream.place, stream.take("i4", 2)[1]
-            size = 8 * (1 + nodes * self.width) if order else 2 + nodes * self.width
-            stream.place, fitting = start, (len(stream.data) - start) // max(size, 1)
-            columns = ("i4", 1), ("i4", 1), ("f8", nodes * self.width)
-            labels, counts, values = stream.rows(max(1, min(left, ahead, fitting)), *columns)
-            same = int(np.argmax(counts != nodes)) or len(counts)
-            stream.place, left, ahead = start + same * size, left - same, 2 * same + 64
-            yield [labels[:same], values[:same]]
+        stream = Stream(self.body, order)
+
+        def describe() -> list[Column]:
+            return [("i4", 1), ("i4", 1), ("f8", stream.take("i4", 2)[1] * self.width)]
+
+        if self.title == "ElementNodeData":
+            yield from (run[::2] for run in stream.runs(self.count, describe, [1]))
+        else:
+            yield stream.rows(self.count, ("i4", 1), ("f8", self.width))
         stream.finish()

@@ -14,6 +14,7 @@ from .._errors import Refusal
 from ..vtk._data_sets import (
     DataSet,
     annotate,
+    check_read,
     complaints,
     get_arrays,
     join,
@@ -21,19 +22,10 @@ from ..vtk._data_sets import (
     to_numpy,
     vtk,
 )
-from ..vtk._files import check_read, from_openfoam
+from ..vtk._files import from_openfoam
 from ..vtk._isolation import isolated
 from ..vtk._parts import leaves
-from ._fields import (
-    field_file,
-    free_stream,
-    initial_fields,
-    patches,
-    slips,
-    uniform_values,
-    unit_of,
-    viscosity,
-)
+from . import _fields
 
 _log = logging.getLogger("eqops")
 _VOLUME = "internalMesh"
@@ -58,7 +50,7 @@ def _time_folders(case: Path) -> dict[float, Path]:
             folders |= _times(root) or ({} if folders else {0.0: root / "constant"})
     if not folders:
         raise Refusal("This OpenFOAM case has no mesh in constant/polyMesh. Mesh it first.")
-    return dict(sorted(folders.items()))
+    return folders
 
 
 def _correct(piece: DataSet, name: str, folders: list[Path], boundaries: Callable) -> None:
@@ -66,13 +58,12 @@ def _correct(piece: DataSet, name: str, folders: list[Path], boundaries: Callabl
     for key, values in get_arrays(piece.GetCellData()).items():
         if values.shape[1:] == (6,):
             uniform = np.zeros(len(values), bool)
-            for row in (
-                r for folder in folders for r in uniform_values(field_file(folder, key), 6)
-            ):
-                uniform |= (values == row.astype(values.dtype)).all(1)
+            for text in (_fields.field_file(folder, key) for folder in folders):
+                for row in _fields.uniform_values(text, 6):
+                    uniform |= (values == row.astype(values.dtype)).all(1)
             values[uniform] = values[uniform][:, [0, 3, 5, 1, 4, 2]]
         on_patch = values.shape[1:] == (3,) and piece.IsA("vtkPolyData")
-        if on_patch and slips(boundaries(key).get(name, b"")):
+        if on_patch and _fields.slips(boundaries(key).get(name, b"")):
             normals = vtk("vtkFiltersCore").vtkPolyDataNormals()
             normals.SetInputData(piece)
             normals.ComputeCellNormalsOn()
@@ -117,7 +108,7 @@ def _read(case: Path, time: float, folder: Path, left_out: list[str], choice: Ch
     region = selected[0].split("/")[1] if selected and selected[0][0] == "/" else ""
     roots = sorted(case.glob("processor[0-9]*")) if decomposed else [case]
     folders, pieces = [root / folder.name / region for root in roots], []
-    boundaries = cache(partial(patches, folders[0]))
+    boundaries = cache(partial(_fields.patches, folders[0]))
     for part in leaves(reader.GetOutput()):
         pieces.append(part.load())
         _correct(pieces[-1], part.names[-1], folders, boundaries)
@@ -125,13 +116,14 @@ def _read(case: Path, time: float, folder: Path, left_out: list[str], choice: Ch
     mesh = join(volumes or pieces, merge_points=decomposed or (not volumes and len(pieces) > 1))
     mesh.GetFieldData().Initialize()
     arrays = get_arrays(mesh.GetCellData()) | get_arrays(mesh.GetPointData())
-    units = {name: unit_of(folders[0], name) for name in arrays}
+    units = {name: _fields.unit_of(folders[0], name) for name in arrays}
     sources = [folders, [case / "0" / region], [case / "0.orig" / region]]
-    source = next((places for places in sources if field_file(places[0], "U", 1)), [])
-    if (stream := free_stream(source, roots[0] / "constant" / region / "polyMesh")) is not None:
+    source = next((places for places in sources if _fields.field_file(places[0], "U", 1)), [])
+    stream = _fields.free_stream(source, roots[0] / "constant" / region / "polyMesh")
+    if stream is not None:
         speed = np.array([np.linalg.norm(stream)])
         set_arrays(mesh.GetFieldData(), {"flow": (stream / speed)[None], "speed": speed})
-    if (nu := viscosity(case / "constant" / region)) is not None:
+    if (nu := _fields.viscosity(case / "constant" / region)) is not None:
         set_arrays(mesh.GetFieldData(), {"nu": np.array([nu])})
     units |= {"pos": "m", "speed": "m/s", "nu": "m^2/s"}
     return from_openfoam(annotate(mesh, units=units), patch=not volumes)
@@ -142,7 +134,7 @@ def load_openfoam(path: Path, choice: Choice) -> DataSet:
     if not is_case(case):
         raise Refusal("It does not lie in an OpenFOAM case, beside system/ and constant/.")
     folders = _time_folders(case)
-    time = list(folders)[choice.step(list(folders))]
+    time = choice.time_among(folders) or 0.0
     if folders[time].parent.name.startswith("processors"):
         raise Refusal("Its results are in OpenFOAM's collated format. Run reconstructPar on it.")
     roots = [case, *case.glob("processor[0-9]*")]
@@ -150,6 +142,6 @@ def load_openfoam(path: Path, choice: Choice) -> DataSet:
     files = (f for place in places for f in place.rglob("*") if f.parent.name not in _NOT_RESULTS)
     vtk("vtkIOParallel")  # imported once here, and not in every child
     # In a case that is not solved, the first guess must not pass for a result.
-    if left_out := initial_fields(folders[time], choice.time is None) if time == 0 else []:
+    if left_out := _fields.initial_fields(folders[time], choice.time is None) if time == 0 else []:
         _log.info(f"{case.name} is at time 0. Its initial {', '.join(left_out)} are not read.")
     return isolated(partial(_read, case, time, folders[time], left_out, choice), choice, files)

@@ -10,6 +10,7 @@ from numpy import ndarray
 
 _BASE_UNITS = ("kg", "m", "s", "K", "mol", "A", "cd")
 _DICTIONARY = re.compile(rb'(?<=[\s{}(;])("[^"\s]+"|[\w.:-]++)\s*\{([^{}]*+)\}')
+_INCLUDE = re.compile(rb'#include\s+"([^"]+)"')
 _COMMENT = rb"(?s)//[^\n]*|/\*.*?\*/"
 _INLET_KEYS = {
     **dict.fromkeys([b"fixedValue", b"uniformFixedValue", b"flowRateInletVelocity"], b"value"),
@@ -58,11 +59,7 @@ def patches(folder: Path, name: str) -> dict[str, bytes]:
     """Each patch's entries in a field's file, with includes and macros put in place."""
     text = field_file(folder, name)
     if len(text) < _LONGEST_BY_HAND:
-        text = re.sub(
-            rb'#include\s+"([^"]+)"',
-            lambda file: field_file(folder, file[1].decode(), _LONGEST_BY_HAND),
-            text,
-        )
+        text = _INCLUDE.sub(lambda m: field_file(folder, m[1].decode(), _LONGEST_BY_HAND), text)
         text = whole = re.sub(_COMMENT, b"", text)
         for _ in range(3):  # such as $internalField, which is uniform $flowVelocity
             text = re.sub(rb"\$\{?:?(\w+)\}?", lambda macro: _entry(whole, macro[1]), text)
@@ -76,11 +73,8 @@ def viscosity(constant: Path) -> float | None:
     text = re.sub(_COMMENT, b"", text)
     stated = re.fullmatch(rb"(?:.*\])?\s*([\d.]+(?:[eE][-+]?\d+)?)", _entry(text, b"nu"))
     model = _entry(text, b"transportModel") or _entry(text, b"viscosityModel")
-    return (
-        float(stated[1])
-        if stated and model in (b"", b"Newtonian", b"constant") and b"phases" not in text
-        else None
-    )
+    newtonian = model in (b"", b"Newtonian", b"constant") and b"phases" not in text
+    return float(stated[1]) if stated and newtonian else None
 
 
 def slips(entries: bytes) -> bool:

@@ -9,11 +9,12 @@ from numpy import ndarray
 from ...mesh._geometry import Layout
 from .._choice import Choice
 from .._components import join_components
-from .._errors import Refusal
+from .._errors import CUT_SHORT, Refusal
 from .._numbers import table_of
-from ..vtk._data_sets import DataSet, annotate, build, set_arrays
+from ..vtk._data_sets import DataSet, annotate, build
 from ._text import read_text
 
+_ENTRY = re.compile(r'^% ([A-Z][A-Za-z ]*?)(?:[:,;][ \t"]*(.*?))?[ ",;]*$', re.M)
 _AT_TIME = re.compile(r"(.*) @ t=([-+.\dEe]+)(?: s)?")
 # VTK's type, and its nodes in COMSOL's order, which runs along the axes and not round a face.
 _ELEMENTS = {
@@ -31,21 +32,16 @@ def comsol_header(path: Path) -> dict[str, str]:
     """The entries of the comments at the top, and the name of the last, if COMSOL wrote them."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         comments = re.match(r"% Model\b.*\n(?:%.*\n)*", file.read(2**16))
-    entries = re.findall(
-        r'^% ([A-Z][A-Za-z ]*?)(?:[:,;][ \t"]*(.*?))?[ ",;]*$',
-        comments[0] if comments else "",
-        re.M,
-    )
-    if "Grid" in dict(entries):
+    entries = dict(_ENTRY.findall(comments[0] if comments else ""))
+    if "Grid" in entries:
         raise Refusal("It is in COMSOL's grid format. Export it as a spreadsheet or sectionwise.")
-    return dict(entries)
+    return entries
 
 
 def at_time(columns: dict[str, ndarray], choice: Choice) -> dict[str, ndarray]:
     """Of columns such as ``p (Pa) @ t=0.5``, keep those of the chosen time."""
     stamps = {title: match for title in columns if (match := _AT_TIME.fullmatch(title))}
-    times = sorted({float(match[2]) for match in stamps.values()})
-    time = times[choice.step(times)] if times else None
+    time = choice.time_among(float(match[2]) for match in stamps.values())
     kept = {title: values for title, values in columns.items() if title not in stamps}
     return kept | {m[1]: columns[title] for title, m in stamps.items() if float(m[2]) == time}
 
@@ -71,11 +67,8 @@ def load_sectionwise(path: Path, choice: Choice) -> DataSet:
             raise Refusal(f"It has a section {title!r}, which eqops does not know.")
     cells = sum(len(nodes) for _, nodes in blocks)
     if stated.get("Elements", str(cells)) != str(cells) or not (cells and columns):
-        raise Refusal(
-            "It holds less than its header declares, so it is cut short. Export it again."
-        )
+        raise Refusal(CUT_SHORT)
     arrays, units, types = join_components(at_time(columns, choice), planar=not points[:, 2].any())
-    mesh = build(points, Layout.of_blocks(blocks))
-    set_arrays(mesh.GetPointData(), arrays)
+    mesh = build(points, Layout.of_blocks(blocks), arrays)
     length = {"pos": stated["Length unit"]} if "Length unit" in stated else {}
     return annotate(mesh, units=units | length, types=types)

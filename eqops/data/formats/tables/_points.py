@@ -23,11 +23,10 @@ def _coordinates(joined: Joined) -> str | None:
     return next((vectors[name] for name in _COORDINATES if name in vectors), None)
 
 
-def _join(columns: dict[str, ndarray], units: dict[str, str], titles: list[str]) -> Joined:
+def _join(columns: dict[str, ndarray], units: dict[str, str], text: list[str]) -> Joined:
     joined = join_components(columns, units)
     # A z that could not be joined must not pass for a plane.
-    unjoined = [name for name, x in joined.arrays.items() if x.ndim == 1]
-    unjoined += [title for title in titles if title not in columns]
+    unjoined = [name for name, x in joined.arrays.items() if x.ndim == 1] + text
     if _coordinates(joined) is None and not any(map(_ALONG_Z.fullmatch, unjoined)):
         return join_components(columns, units, planar=True)
     return joined
@@ -37,7 +36,8 @@ def read_points(path: Path, choice: Choice) -> Sample:
     stated = comsol_header(path)
     table = read_table(path)
     columns = numeric_columns(table)
-    for title in [title for title in table if title not in columns]:
+    text_titles = [title for title in table if title not in columns]
+    for title in text_titles:
         if (text := table[title].dropna()).str.fullmatch(_NUMBER_AND_MORE).all():
             raise Refusal(
                 f"The column {title!r} has {text.iloc[0]!r}. Write plain real numbers, with their "
@@ -48,7 +48,6 @@ def read_points(path: Path, choice: Choice) -> Sample:
             f"It declares {stated['Nodes']} nodes but has {len(table)} rows, so it is cut short. "
             "Export it again."
         )
-    text_titles = [title for title in table if title not in columns]
     joined = _join(at_time(columns, choice), table.attrs.get("units", {}), text_titles)
     if (key := _coordinates(joined)) is None:
         raise Refusal(

@@ -6,12 +6,12 @@ import os
 import re
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from eqops._extras import require
 
 from .._components import split_unit
-from .._errors import Refusal, parsing, reading
+from .._errors import Refusal, parsing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -22,6 +22,7 @@ _MOST_COLUMNS = 20_000
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eEdD][-+]?\d+)?")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _COMMENT = re.compile(r'\n[ \t]*"?(?:#|%|//)(?:[-\s#%=*].*|[A-Za-z][^\d\n/!?]*)?(?=\n)')
+_FIRST_COMMENT = r"\s*(#+|//|%(?=\s*[xX]\b|\s*Model\b))"  # a name may be "% chord"
 _DATA_SECTION = re.compile(r'^"?\[data\].*\n((?:(?!"?\[[a-z ]+\]"?[,;\t ]*$).*\n)*+)', re.I | re.M)
 # Between spaces, a unit and COMSOL's "@ t=1" belong to the name before them.
 _SPACED_NAME = re.compile(r'"([^"]*)"|(\S+(?: ?\[[^\]]*\]| \(\S*\))?(?: @ (?:\S+[,;:] )*\S+)?)')
@@ -31,13 +32,6 @@ _LIKE_A_LABEL = re.compile(
     r"(.* )?(case|file|name|run|id|design|sample|model|geometry|geo|shape|variant|mesh|part|body"
     r"|sim|simulation|job|folder|config|configuration|label|specimen)( (no|nr|number|point))?"
 )
-
-
-class _Head(NamedTuple):
-    names: list[str]
-    units: list[str]
-    separator: str
-    decimal: str
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -97,15 +91,12 @@ def _decimal(rows: list[list[str]], separator: str) -> str:
     return "," if commas and (separator == ";" or not points) else "."
 
 
-def _head(stream: io.StringIO) -> _Head:
-    """Leaves the stream at the first values."""
+def _head(stream: io.StringIO) -> tuple[list[str], list[str], str, str]:
+    """The names, units, separator and decimal mark. Leaves the stream at the first values."""
     lines: list[str] = []
     ends, commented = [], 0
     while len(lines) < commented + _LINES_TO_INSPECT and (line := stream.readline()):
-        # Alone, a percent sign may begin a name, as in "% chord".
-        marker = re.match(
-            r"\s*(#+|//|%(?=\s*[xX]\b|\s*Model\b)" + "|%" * bool(commented) + ")", line
-        )
+        marker = re.match(r"\s*(#+|//|%)" if commented else _FIRST_COMMENT, line)
         if marker and commented == len(lines):
             line = line[marker.end() :]
             commented += bool(line.strip())
@@ -127,12 +118,11 @@ def _head(stream: io.StringIO) -> _Head:
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise Refusal(f"Two columns are called {repeated[0]!r}. Rename one.")
     below = lines[start + 1] if start + 2 < len(rows) else "0"
-    units = _units(
-        re.findall(r"\[.*?\]|\S+", below) if separator == " " else _cells(below, separator)
-    )
+    cells = re.findall(r"\[.*?\]|\S+", below) if separator == " " else _cells(below, separator)
+    units = _units(cells)
     start = max(start + bool(units), commented - 1)
     stream.seek(ends[start])
-    return _Head(names, units or [], separator, _decimal(rows[start + 1 :], separator))
+    return names, units or [], separator, _decimal(rows[start + 1 :], separator)
 
 
 def _label(table: Any, named: dict[int, str]) -> int:
@@ -249,7 +239,7 @@ def read_table(path: str | os.PathLike[str], *, labels: bool = False) -> "DataFr
     >>> read_table("cases.csv", labels=True).to_dict("records")
     [{'case': '007', 'speed': 1.5}]
     """
-    with reading(Path(path)), parsing(Path(path)):
+    with parsing(Path(path)):
         text = read_text(Path(path))
         sections = _DATA_SECTION.findall(text) if "[data]" in text[: 2**16].lower() else []
         tables = [_parse(section, labels) for section in sections or [text]]

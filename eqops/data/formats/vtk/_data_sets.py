@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,23 @@ from numpy import ndarray
 
 from eqops._extras import require
 
-from ...mesh._geometry import Layout
+from ..._sample import check_nodes
+from ...mesh._geometry import POLY_VERTEX, Layout
 from .._choice import Choice
 from .._errors import Refusal
 from .._limits import check_size
 from .._notes import KEY, parse_notes
 
 DataSet = Any
-GHOSTS = "vtkGhostType"
+GHOSTS, END_MARK = "vtkGhostType", "eqops_end_of_file"
+# Remarks on an array's cached range or another program's notes, or on a newer format version.
+# A CGNS boundary that VTK skips is only a part that is not offered, and we read Tecplot's times.
+_HARMLESS = re.compile(
+    f"{END_MARK}|InformationKey|locate key|file version|Skipping BC_t|STRANDID|SOLUTIONTIME", re.I
+)
 
 
+@cache
 def vtk(module: str) -> Any:
     return require(f"vtkmodules.{module}", "train")
 
@@ -52,6 +60,14 @@ def complaints() -> Iterator[list[str]]:
     output = text_of(window.GetOutput())
     for text in re.findall(r"^.*, line \d+\n(?:vtk\w+ \(\w+\): )?(.*)", output, re.M):
         found.append(text.partition(" for file:")[0].strip(" ."))
+
+
+def check_read(found: list[str], problem: str, complete: bool = True) -> None:
+    """Refuse a file of which VTK has complained."""
+    found = [text for text in found if not _HARMLESS.search(text)]
+    if found or not complete:
+        detail = f" (VTK reports: {found[0][:300]!a})" if found else ""
+        raise Refusal(f"{problem}{detail}. Export it again, as .vtu or .vtp.")
 
 
 def to_numpy(array: Any) -> ndarray:
@@ -92,8 +108,13 @@ def get_notes(mesh: DataSet) -> dict[str, Any]:
 
 
 def annotate(mesh: DataSet, **notes: Any) -> DataSet:
-    """Note a sample's units, types and the like in the mesh, as text that is never a condition."""
-    if notes := {name: value for name, value in (get_notes(mesh) | notes).items() if value}:
+    """Add to a mesh's units, types and the like, which it keeps as text. An empty word clears."""
+    merged = get_notes(mesh)
+    for key, value in notes.items():
+        if isinstance(value, dict):
+            value = {name: x for name, x in (merged.get(key, {}) | value).items() if x != ""}
+        merged[key] = value
+    if notes := {key: value for key, value in merged.items() if value}:
         array = vtk("vtkCommonCore").vtkStringArray()
         array.SetName(KEY)
         array.InsertNextValue(json.dumps(notes))
@@ -103,23 +124,31 @@ def annotate(mesh: DataSet, **notes: Any) -> DataSet:
     return mesh
 
 
-def build(points: ndarray, layout: Layout, cells: str | None = None) -> DataSet:
-    """An unstructured grid or, if ``cells`` is "Polys" or "Verts", poly data."""
-    if len(layout.nodes) and not 0 <= layout.nodes.min() <= layout.nodes.max() < len(points):
-        raise Refusal(
-            f"Its cells name the points {layout.nodes.min()} to {layout.nodes.max()}, but there "
-            f"are only the points 0 to {len(points) - 1}."
-        )
+def build(
+    points: ndarray,
+    layout: Layout | None,
+    on_points: Mapping[str, ndarray] | None = None,
+    on_cells: Mapping[str, ndarray] | None = None,
+    poly: bool = False,
+) -> DataSet:
+    """An unstructured grid, or poly data of polygons or vertices. No layout means a cloud."""
+    layout = layout or Layout.of_points(len(points))
+    try:
+        check_nodes(layout.nodes, len(points))
+    except ValueError as error:
+        raise Refusal(error) from None
     model = vtk("vtkCommonDataModel")
     array = model.vtkCellArray()
     array.SetData(*(_to_vtk(np.asarray(x, np.int64)) for x in (layout.offsets, layout.nodes)))
-    mesh = model.vtkPolyData() if cells else model.vtkUnstructuredGrid()
+    mesh = model.vtkPolyData() if poly else model.vtkUnstructuredGrid()
     mesh.SetPoints(vtk("vtkCommonCore").vtkPoints())
     mesh.GetPoints().SetData(_to_vtk(points))
-    if cells:
-        getattr(mesh, f"Set{cells}")(array)
-    else:
+    if not poly:
         mesh.SetCells(_to_vtk(layout.types.astype(np.uint8)), array)
+    else:
+        (mesh.SetVerts if (layout.types <= POLY_VERTEX).all() else mesh.SetPolys)(array)
+    set_arrays(mesh.GetPointData(), on_points or {})
+    set_arrays(mesh.GetCellData(), on_cells or {})
     return mesh
 
 

@@ -6,7 +6,7 @@ VTK ends the process when it cannot allocate what a header declares, so headers 
 import math
 import mmap
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,15 +15,17 @@ import numpy as np
 
 from .._errors import Refusal
 from .._limits import check_fits, check_size
-from ._data_sets import DataSet, annotate, complaints, get_arrays, text_of, unstructured, vtk
-
-MARK = b"<!-- A copy of a mesh, with arrays added by eqops. -->"
-_END_MARK = "eqops_end_of_file"
-# Remarks on an array's cached range or another program's notes, or on a newer format version.
-# A CGNS boundary that VTK skips is only a part that is not offered, and we read Tecplot's times.
-_HARMLESS = re.compile(
-    f"{_END_MARK}|InformationKey|locate key|file version|Skipping BC_t|STRANDID|SOLUTIONTIME", re.I
+from ._data_sets import (
+    END_MARK,
+    DataSet,
+    annotate,
+    check_read,
+    complaints,
+    get_arrays,
+    unstructured,
+    vtk,
 )
+
 _TAG = re.compile(rb"""<(\w+)((?:[^<>"']|"[^"<]*"|'[^'<]*')*+)>""")
 _ATTRIBUTE = re.compile(rb"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 _CELL_KINDS = (b"Cells", b"Verts", b"Lines", b"Strips", b"Polys")
@@ -31,7 +33,6 @@ _BEST_COMPRESSION = 7000  # LZMA's, on zeros
 _LEGACY_HEADER = re.compile(rb"\n *([A-Za-z_%][!-~]{0,255})[ \t]+([ -~]{1,300})")
 _FOAM_TO_VTK = re.compile(rb"<!-- (patch|case)='[^>]*time='")
 _LEGACY_BYTES = {b"float": 4, b"int": 4, b"vtktypeint32": 4, b"double": 8, b"vtktypeint64": 8}
-_ESCAPES = {ord(letter): f"&#{ord(letter)};" for letter in '&<>"\n\r\t'}
 
 
 @contextmanager
@@ -40,24 +41,13 @@ def _mapped(path: Path) -> Iterator[mmap.mmap]:
         yield content
 
 
-def check_read(found: list[str], problem: str, complete: bool = True) -> None:
-    """Refuse a file of which VTK has complained."""
-    found = [text for text in found if not _HARMLESS.search(text)]
-    if found or not complete:
-        detail = f" (VTK reports: {found[0][:300]!a})" if found else ""
-        raise Refusal(f"{problem}{detail}. Export it again, as .vtu or .vtp.")
-
-
 def run_reader(reader: Any, path: Path, kind: str) -> DataSet:
     reader.SetFileName(str(path))
     with complaints() as found:
         reader.Update()
         mesh = reader.GetOutputDataObject(0)
-    check_read(
-        found,
-        f"It is cut short, damaged, or not {kind}",
-        mesh is not None and mesh.IsA("vtkDataSet"),
-    )
+    complete = mesh is not None and mesh.IsA("vtkDataSet")
+    check_read(found, f"It is cut short, damaged, or not {kind}", complete)
     return unstructured(mesh)
 
 
@@ -86,9 +76,8 @@ def _check_xml(content: mmap.mmap) -> None:
         start = max(content.find(b"<", tag.end()), tag.end())
         if stated.get(b"compressor"):
             per_byte = _BEST_COMPRESSION
-        if extent := [
-            int(n) for n in stated.get(b"Extent", stated.get(b"WholeExtent", b"")).split()
-        ]:
+        if words := stated.get(b"Extent", stated.get(b"WholeExtent", b"")).split():
+            extent = list(map(int, words))
             size = _grid_size([b - a + 1 for a, b in zip(extent[::2], extent[1::2], strict=True)])
             rows = {b"Points": size[0], b"PointData": size[0], b"CellData": size[1]}
             check_size(*size)
@@ -121,6 +110,9 @@ def load_xml(path: Path) -> DataSet:
 def _check_legacy(content: mmap.mmap, binary: bool) -> None:
     rows, place = 1, max(content.find(b"\n", content.find(b"\n") + 1), 0)  # after the title
     listed: list[int] = []
+    # These are followed by 32-bit integers. From version 5 on, the cells have headers of their own.
+    old = re.search(rb"Version [1-4]\.", content[:40])
+    untyped = (b"CELL_TYPES", b"CELLS", b"POLYGONS") if old else (b"CELL_TYPES",)
     while header := _LEGACY_HEADER.search(content, place):
         key, words, values = header[1].upper(), header[2].split(), 0
         named = key in (b"SCALARS", b"COLOR_SCALARS", b"TEXTURE_COORDINATES")
@@ -141,6 +133,8 @@ def _check_legacy(content: mmap.mmap, binary: bool) -> None:
             listed, values = numbers, 3 * numbers[0] * (key == b"POINTS")
         check_fits(values, len(content), 8)
         least = max((_LEGACY_BYTES.get(word, 0) for word in words[-2:]), default=0)
+        if key in untyped and numbers:
+            values, least = numbers[-1], 4
         place = header.end() + values * least * binary  # which saves searching most of the file
 
 
@@ -153,78 +147,8 @@ def load_legacy(path: Path) -> DataSet:
         _check_legacy(content, binary)
         if not binary:
             # If text ends early, VTK leaves stale memory in the array. It does object to a word.
-            text = np.frombuffer(content[:] + f"\n\n{_END_MARK}\n".encode(), np.int8)
-            array = vtk("util.numpy_support").numpy_to_vtk(
-                text, deep=True, array_type=vtk("vtkCommonCore").VTK_CHAR
-            )
-            reader.SetInputArray(array)
+            text = np.frombuffer(content[:] + f"\n\n{END_MARK}\n".encode(), np.int8)
+            support, char = vtk("util.numpy_support"), vtk("vtkCommonCore").VTK_CHAR
+            reader.SetInputArray(support.numpy_to_vtk(text, deep=True, array_type=char))
             reader.ReadFromInputStringOn()
     return run_reader(reader, path, "a legacy VTK file")
-
-
-def suffix_of(mesh: DataSet) -> str:
-    return ".vtp" if mesh.IsA("vtkPolyData") else ".vtu"
-
-
-def _rename(mesh: DataSet, new: Callable[[str], str]) -> None:
-    datas = mesh.GetPointData(), mesh.GetCellData(), mesh.GetFieldData()
-    arrays = [data.GetAbstractArray(i) for data in datas for i in range(data.GetNumberOfArrays())]
-    arrays += [mesh.GetPoints().GetData()] if mesh.GetPoints() else []
-    for array in {id(array): array for array in arrays}.values():
-        if array.GetName():
-            array.SetName(new(text_of(array.GetName())))
-        for i in range(array.GetNumberOfComponents() if array.HasAComponentName() else 0):
-            if array.GetComponentName(i):
-                array.SetComponentName(i, new(text_of(array.GetComponentName(i))))
-
-
-def _writer(mesh: DataSet) -> tuple[Any, dict[str, str]]:
-    """VTK does not escape names, so each gets a stand-in. Also returns what these stand for."""
-    names: dict[str, str] = {}
-
-    def stand_in(name: str) -> str:
-        names[key := f"eqops-name-{len(names)}"] = name
-        return key
-
-    _rename(mesh, stand_in)
-    xml = vtk("vtkIOXML")
-    poly = suffix_of(mesh) == ".vtp"
-    writer = xml.vtkXMLPolyDataWriter() if poly else xml.vtkXMLUnstructuredGridWriter()
-    writer.SetInputData(mesh)
-    writer.SetHeaderTypeToUInt64()
-    return writer, names
-
-
-def save_raw(mesh: DataSet, path: Path) -> dict[str, str]:
-    """Write quickly, for `load_raw` alone, which needs the names that this returns."""
-    writer, names = _writer(mesh)
-    writer.SetCompressorTypeToNone()
-    writer.EncodeAppendedDataOff()
-    writer.SetFileName(str(path))
-    if not writer.Write() or writer.GetErrorCode():
-        raise Refusal(f"There is no room for a copy of it in {path.parent.parent}. Set TMPDIR.")
-    return names
-
-
-def load_raw(path: Path, names: dict[str, str]) -> DataSet:
-    mesh = run_reader(vtk("vtkIOXML").vtkXMLGenericDataObjectReader(), path, "a mesh")
-    _rename(mesh, lambda name: names.get(name, name))
-    return mesh
-
-
-def save(mesh: DataSet, path: Path, mark: bytes = b"") -> None:
-    """Write the mesh, which loses its arrays' names."""
-    writer, names = _writer(mesh)
-    writer.SetCompressionLevel(1)
-    writer.WriteToOutputStringOn()  # Python writes the file, so a full disk raises OSError
-    with complaints() as found:
-        writer.Write()
-    if found:
-        raise ValueError(f"VTK cannot write this mesh: {found[0]}.")
-    head, appended, body = text_of(writer.GetOutputString()).partition("<AppendedData")
-    head = re.sub(r"eqops-name-\d+", lambda m: names[m[0]].translate(_ESCAPES), head)
-    head = re.sub(r"[\0-\x08\x0b\x0c\x0e-\x1f]", "\ufffd", head)  # XML has no way to write these
-    with path.open("wb") as file:
-        file.write(head.encode().replace(b"<VTKFile", mark + b"\n" * bool(mark) + b"<VTKFile", 1))
-        file.write(appended.encode())
-        file.write(body.encode())

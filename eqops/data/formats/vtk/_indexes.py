@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from .._choice import Choice
-from .._errors import Refusal, parsing, reading
+from .._errors import Refusal, parsing
 from ._data_sets import DataSet
 from ._parts import Part, assemble
 
@@ -42,23 +43,19 @@ def load_index(path: Path, choice: Choice, load: Load, above: tuple[Path, ...] =
     if path.resolve() in above:
         raise Refusal("It lists itself. Export it again.")
     listed = entries(path)
-    if times := sorted({entry.time for entry in listed if entry.time is not None}):
-        time = times[choice.step(times)]
-        listed = [entry for entry in listed if entry.time in (time, None)]
+    time = choice.time_among(entry.time for entry in listed if entry.time is not None)
+    listed = [entry for entry in listed if entry.time in (time, None)]
     if not listed:
         raise Refusal("It lists no files. Export it again.")
 
-    def loader(file: Path, choice: Choice) -> Callable[[], DataSet]:
-        def piece() -> DataSet:
-            if not file.is_file():
-                raise Refusal(f"It lists {file}, which is missing. Copy it with all its pieces.")
-            with reading(file), parsing(file):
-                if file.suffix.lower() in INDEXES:
-                    return load_index(file, choice, load, (*above, path.resolve()))
-                return load(file, choice)
-
-        return piece
+    def piece(file: Path, choice: Choice) -> DataSet:
+        if not file.is_file():
+            raise Refusal(f"It lists {file}, which is missing. Copy it with all its pieces.")
+        if file.suffix.lower() not in INDEXES:
+            return load(file, choice)
+        with parsing(file):
+            return load_index(file, choice, load, (*above, path.resolve()))
 
     if len(listed) == 1 and not listed[0].names:
-        return loader(listed[0].file, choice)()
-    return assemble([Part(e.names, loader(e.file, Choice())) for e in listed], choice)
+        return piece(listed[0].file, choice)
+    return assemble([Part(e.names, partial(piece, e.file, Choice())) for e in listed], choice)

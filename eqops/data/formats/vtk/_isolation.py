@@ -15,8 +15,9 @@ from typing import Any, NoReturn
 from .._choice import Choice, Contents
 from .._errors import Refusal
 from .._limits import mapped, memory
-from ._data_sets import DataSet, vtk
-from ._files import check_read, load_raw, save_raw
+from ._data_sets import DataSet, check_read, vtk
+from ._files import run_reader
+from ._writing import rename, save_raw
 
 _LEAST_SECONDS, _SLOWEST_BYTES_PER_SECOND = 20, 200_000
 _LEAST_BYTES, _MOST_GROWTH = 2**31, 200
@@ -88,4 +89,7 @@ def isolated(load: Callable[[], DataSet], choice: Choice, files: Iterable[Path])
         if "refusal" in report or "error" in report:
             raise Refusal(report["refusal"]) if "refusal" in report else ValueError(report["error"])
         choice.contents = Contents(tuple(report["parts"]), tuple(report["times"]))
-        return load_raw(folder / "mesh", report["names"])
+        reader = vtk("vtkIOXML").vtkXMLGenericDataObjectReader()
+        mesh = run_reader(reader, folder / "mesh", "a mesh")
+    rename(mesh, lambda name: report["names"].get(name, name))
+    return mesh

@@ -44,11 +44,7 @@ def leaves(tree: Any, names: tuple[str, ...] = ()) -> Iterator[Part]:
             yield from leaves(getattr(tree, f"Get{kind}")(i), (*names, *inner))
 
 
-def _dimension(mesh: DataSet) -> int:
-    return mesh.GetMaxSpatialDimension() if mesh.GetNumberOfCells() else 0
-
-
-def assemble(parts: Sequence[Part], choice: Choice, merge_points: bool = False) -> DataSet:
+def assemble(parts: Sequence[Part], choice: Choice) -> DataSet:
     """The chosen parts or, by default, all those of the highest dimension."""
     named: dict[str, list[int]] = {}
     for i, part in enumerate(parts):
@@ -57,9 +53,9 @@ def assemble(parts: Sequence[Part], choice: Choice, merge_points: bool = False) 
     chosen = sorted({i for members in choice.parts(named) for i in members})
     chosen = chosen or [i for i, part in enumerate(parts) if not part.only_by_name]
     meshes = [parts[i].load() for i in chosen]
-    dimensions = list(map(_dimension, meshes))
+    dimensions = [m.GetMaxSpatialDimension() if m.GetNumberOfCells() else 0 for m in meshes]
     highest = [mesh for mesh, d in zip(meshes, dimensions, strict=True) if d == max(dimensions)]
     # OpenFOAM's patches share their rims, and hold their values on faces.
     patches = all(get_notes(mesh).get("wound") for mesh in highest)
     bare = not any(mesh.GetPointData().GetNumberOfArrays() for mesh in highest)
-    return join(highest, merge_points or (patches and bare and len(highest) > 1))
+    return join(highest, merge_points=patches and bare and len(highest) > 1)

@@ -15,18 +15,6 @@ from eqops import data
 from eqops.data import ReadError, Sample
 from tests.data.meshes import block_of, box, through_file, torus
 
-TETRAHEDRON = """*Node
-1, 0., 0., 0.
-2, 1., 0., 0.
-** a comment
-*NODE
-7, 0., 2., 0.
-4, 0., 0., 3.
-*Element, type=c3d4h
-1, 1, 2,
-7, 4
-"""
-
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
@@ -159,41 +147,6 @@ def test_ply_keeps_doubles_values_and_mixed_faces(tmp_path, binary):
     sample = data.read(tmp_path / "a.ply")
     assert_allclose(sample.cells.sizes, [0.5, 1])
     assert sample.field("pressure").tolist() == [0, 1, 2, 3, 4]
-
-
-def test_abaqus_instances_are_placed_and_sets_become_arrays(tmp_path):
-    (tmp_path / "a.inp").write_text(
-        f"*Part, name=P\n{TETRAHEDRON}*End Part\n*Assembly\n"
-        "*Instance, name=A, part=P\n*End Instance\n"
-        "*Instance, name=B, part=p\n10, 0, 0\n0, 0, 0, 0, 0, 1, 90\n*End Instance\n"
-        "*Node\n1, 5, 5, 5\n*Nset, nset=Fixed, instance=B, generate\n1, 2, 1\n*End Assembly\n"
-        "*Step\n*Node Output\nU\n*End Step\n"
-    )
-    sample = data.read(tmp_path / "a.inp")
-    assert_allclose(sample.weights, [0.25] * 8 + [0])
-    assert_allclose(sample.pos[sample.field("Fixed") > 0], [[0, 10, 0], [0, 11, 0]], atol=1e-12)
-
-
-def test_nastran_shells_with_material_angles(tmp_path):
-    grids = "".join(f"GRID,{i + 1},,{i % 2}.,{i // 2}.,0.\n" for i in range(6))
-    quad = "".join(f"{word:8}" for word in ["CQUAD4", *"213465", "45.", "0.1"])
-    (tmp_path / "a.nas").write_text(f"begin bulk\n{grids}CTRIA3,1,1,1,2,3,0.,0.\n{quad}\nENDDATA")
-    assert_allclose(data.read(tmp_path / "a.nas").cells.sizes, [0.5, 1])
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "message"),
-    [
-        ("a.inp", TETRAHEDRON + "*Include, input=more.inp\n", "more.inp"),
-        ("a.inp", TETRAHEDRON.replace("7, 4", "7, 5"), "node 5"),
-        ("a.inp", TETRAHEDRON.replace("c3d4h", "U1"), "type U1"),
-        ("a.bdf", "GRID,1,3,0.,0.,0.\nGRID,2,3,1.,0.,0.\nCROD,1,1,1,2\n", "local coordinate"),
-    ],
-)
-def test_solver_input_that_would_be_misread_is_refused(tmp_path, name, text, message):
-    (tmp_path / name).write_text(text)
-    with pytest.raises(ReadError, match=message):
-        data.read(tmp_path / name)
 
 
 @pytest.mark.parametrize("suffix", [".npz", ".vtp", ".vtu"])

@@ -90,9 +90,3 @@ def test_weightless_points_change_neither_refinement_nor_pose():
     assert_allclose(fine.pos[fine.weights > 0], data.refine(clean).pos)
     for one, other in zip(*(pose(s.pos, weights=s.weights) for s in (clean, dirty)), strict=True):
         assert_allclose(one.double().abs(), other.double().abs(), atol=1e-12)
-
-
-def test_an_unused_point_takes_the_nearest_value():
-    pos = [[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0], [2, 2, 0]]
-    sample = Sample.from_triangles(pos, [[0, 1, 2], [1, 2, 3]], cell_fields={"p": [100.0, 104]})
-    assert_allclose(sample.field("p"), [100, 102, 102, 104, 104])

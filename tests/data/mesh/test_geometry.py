@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import pyvista as pv
@@ -57,7 +55,7 @@ def awkward_ring(kind):
         *("duplicates", "near duplicates", "zero areas", "hanging nodes"),
     ],
 )
-def test_normals_point_outward_and_follow_a_mirror(kind):
+def test_normals_point_outward_and_follow_a_reflection(kind):
     points, triangles, truth = awkward_ring(kind)
     sample = Sample.from_triangles(points, triangles)
     used = np.unique(triangles[triangles < len(truth)])
@@ -81,7 +79,7 @@ def test_subdivision_keeps_area_and_old_normals(share):
     assert_allclose(fine.weights.sum(), coarse.weights.sum())
 
 
-def test_refining_a_coarse_surface_mends_its_integrals():
+def test_refining_a_coarse_surface_corrects_its_integrals():
     mesh = box().triangulate()
     coarse = Sample.from_triangles(mesh.points, mesh.regular_faces, fields={"x": mesh.points})
     fine = data.refine(coarse)
@@ -202,40 +200,13 @@ def test_inside_out_tetrahedra_and_unused_points():
     assert_allclose(one.normals[3], [-(3**-0.5)] * 3)
 
 
-def test_cell_values_reach_the_points_with_their_integral():
-    points, triangles, _ = torus()
-    values = torch.randn(len(triangles), 3, dtype=torch.float64)
-    sample = Sample.from_triangles(points, triangles, cell_fields={"Shear": values})
-    assert_allclose(sample.weights @ sample.field("shear"), sample.cells.sizes @ values)
-    assert_allclose(sample.to_cells(sample.pos), points[triangles].mean(1), atol=1e-15)
-    with pytest.raises(ValueError, match=r"no array 'p'.*'Shear'"):
-        sample.field("p")
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"pos": torch.ones(4, 2)}, r"\(N, 3\)"),
-        ({"pos": torch.eye(4, 3).log()}, "NaN or infinite"),
-        ({"weights": -torch.ones(4)}, "not negative"),
-        ({"fields": {"p": torch.ones(5)}}, "there are 4 points"),
-        ({"cell_fields": {"p": torch.ones(5)}}, "there are 1 cells"),
-        ({"directions": {"flow": [1, 0]}}, "flow"),
-        ({"faces": [[0, 1, 4]]}, "only the points 0 to 3"),
-    ],
-)
-def test_a_sample_refuses_parts_that_do_not_fit(change, message):
-    with pytest.raises(ValueError, match=message):
-        replace(Sample.from_tetrahedra(np.eye(4, 3), [[0, 1, 2, 3]]), **change)
-
-
 def test_a_mesh_without_area_is_refused():
     with pytest.raises(ValueError, match="no area"):
         Sample.from_triangles([[0, 0, 0], [1, 0, 0], [2, 0, 0]], [[0, 1, 2]])
 
 
 @pytest.mark.parametrize("name", ["drivaerml_run1_body.stl", "idler_riser.STL", "ahmedml_1.stl"])
-def test_real_shapes_follow_a_mirror_in_single_precision(real_data, name):
+def test_real_shapes_follow_a_reflection_in_single_precision(real_data, name):
     shape = data.read(real_data / "shapes" / name)
     points = (shape.pos.numpy() @ MIRROR.T + SHIFT).astype(np.float32)
     moved = Sample.from_triangles(points, scrambled(shape.faces.numpy()))

@@ -87,7 +87,7 @@ def test_bad_input_is_refused(brick):
         (lambda: data.force(brick), "nothing to integrate"),
         (lambda: data.force(brick, torch.ones(12)), "to_points"),
         (lambda: data.force(brick, ones / 0), "NaN or infinite"),
-        (lambda: data.force(Sample(brick.pos, ones), ones), "need faces"),
+        (lambda: data.force(Sample(brick.pos, ones), ones), "has no faces"),
         (lambda: data.drag_coefficient(brick, ones, flow=(0, 0, 0)), "flow is zero"),
         (lambda: data.drag_coefficient(brick, ones, flow=(1, 0, 0), speed=0), "speed is 0"),
         (
@@ -158,6 +158,18 @@ def test_a_capped_duct_is_known_by_its_arrays():
         ("U", capped.pos, "outside"),
     ]:
         assert data.fluid_side(replace(capped, fields={name: values})) == side
+
+
+def test_a_capped_duct_with_no_arrays_is_known_by_the_pressure_that_is_integrated():
+    capped = surface(nozzle(capped=True))
+    x, y, _ = capped.pos.T
+    pipe = surface(pv.Cylinder(center=(3, 0, 0), height=6, resolution=12).triangulate().clean())
+    for duct, pressure in [(capped, (4 - x) * (1 + y * y / 9)), (pipe, 6 - pipe.pos[:, 0])]:
+        with pytest.raises(ValueError, match="the pressure is uniform on a flat face"):
+            data.force(duct, pressure)
+        assert data.force(replace(duct, fluid="inside"), pressure)[0] < 0
+    assert data.force(capped, 4 - x)[0] > 0  # a stubby body in water at rest
+    assert data.force(pipe, -pipe.pos[:, 2])[2] > 0
 
 
 def test_a_body_within_a_duct_has_the_fluid_outside_it():

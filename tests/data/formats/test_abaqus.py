@@ -1,6 +1,5 @@
-"""Abaqus and CalculiX decks and results, Nastran bulk data and Gmsh files."""
+"""Abaqus and CalculiX decks and results."""
 
-import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
@@ -12,15 +11,6 @@ from tests.data.formats import writers
 NODES = "".join(f"{i},{x},{y},{z}\n" for i, (x, y, z) in enumerate(writers.CORNERS, 1))
 CUBE = f"*NODE\n{NODES}*ELEMENT,TYPE=C3D8,ELSET=E\n1,1,2,3,4,5,6,7,8\n"
 HELD = CUBE + "*NSET,NSET=BASE,GENERATE\n1,4\n*NSET,NSET=TOP\n5,6,7,8\n*BOUNDARY\nBASE,1,3\n"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(text, name="a.inp", **choice):
-        (tmp_path / name).write_text(text)
-        return data.read(tmp_path / name, **choice)
-
-    return read
 
 
 def resultant(sample):
@@ -123,59 +113,22 @@ def test_local_systems_of_nodes(read):
         f"*NODE,SYSTEM=S\n1,2,90,30\n*SYSTEM\n1,0,0,1,1,0\n*NODE,SYSTEM=C\n2,2,90,3\n{beam}"
     )
     assert_allclose(sample.pos, [[0, 3**0.5, 1], [-1, 0, 3]], atol=1e-12)
-    sample = read(
-        "CORD2R,1,,1.,0.,0.,1.,0.,1.\n,1.,1.,0.\nCORD2C,2,1,0.,0.,1.,0.,0.,2.\n,1.,0.,1.\n"
-        "GRID,1,1,2.\nGRID,2,2,2.,90.,3.\nGRID,3,,1.,2.,7.\nGRID,4,3,1.,90.,0.\nGRID,5,,1.,9.\n"
-        "CORD1S,3,1,3,5\nCROD,1,1,1,2\n",
-        "a.bdf",
-    )
-    assert_allclose(sample.pos[[0, 1, 3]], [[1, 2, 0], [-1, 0, 4], [1, 3, 0]], atol=1e-12)
-
-
-def test_nastran_midside_nodes_includes_and_properties(read, tmp_path):
-    points = [(0, 0), (2, 0), (2, 2), (0, 2), (1, -0.5), (4, 0)]
-    (tmp_path / "n.nas").write_text(
-        "".join(f"GRID,{i},,{x},{y}\n" for i, (x, y) in enumerate(points, 1))
-    )
-    text = "BEGIN BULK\nINCLUDE 'n.nas'\nCQUAD8,1,7,1,2,3,4,5\nCTRIA6,2,8,2,6,3\nENDDATA\n"
-    assert_allclose(read(text, "a.bdf").cells.sizes, [4.5, 2])
-    assert len(read(text, "a.bdf", patch="8").pos) == 3
-    assert data.find_files([tmp_path]) == [tmp_path / "a.bdf"]
-
-
-GMSH = "$MeshFormat\n2.2 0 8\n$EndMeshFormat\n"
-GMSH += "$Nodes\n4\n1 0 0 0\n2 1 0 0\n3 0 1 0\n4 0 0 1\n$EndNodes\n"
-
-
-def test_gmsh_groups_times_and_values_on_elements(read, tmp_path):
-    text = GMSH + '$PhysicalNames\n1\n2 3 "wall"\n$EndPhysicalNames\n$Elements\n3\n'
-    text += "9 2 2 3 1 1 2 3\n5 4 2 1 1 1 2 3 4\n6 4 2 2 1 1 2 3 4\n$EndElements\n"
-    for step in range(2):
-        text += f'$ElementData\n1\n"c"\n1\n{step / 2}\n3\n{step}\n1\n1\n6 {step}\n$EndElementData\n'
-    text += '$ElementNodeData\n1\n"n"\n1\n0\n3\n0\n1\n1\n5 4 1 2 3 4\n$EndElementNodeData\n'
-    sample = read(text, "a.msh")
-    assert_allclose(sample.cells.sizes, [0, 1 / 6])
-    assert_allclose(sample.cell_fields["c"], [np.nan, 1])
-    assert read(text, "a.msh", time=0).field("c").tolist() == [0] * 4
-    assert read(text, "a.msh", patch="wall").field("n").tolist() == [1, 2, 3]
-    assert data.contents(tmp_path / "a.msh") == (("wall", "1", "2"), (0, 0.5))
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "message"),
+    ("text", "message"),
     [
-        ("a.inp", CUBE + "*NFILL\n", "NFILL"),
-        ("a.inp", CUBE + "*NSET,NSET=A\nB\n", "NSET 'B'"),
-        ("a.inp", CUBE.replace(",7,8\n", "\n2,1,2,3,4,5,6,7,8\n"), "do not all have 8"),
-        ("a.bdf", "GRID,1\nCTRIAX6,1,1,1\n", "CTRIAX6"),
-        ("a.bdf", "GRID,1\n=,*1\n", "'='"),
-        ("a.bdf", "GRID,1\nGRID,1,,1.\n", "node 1 twice"),
-        ("a.msh", GMSH + "$Elements\n1\n1 21 0 1 2 3\n$EndElements\n", "type 21"),
+        (CUBE + "*NFILL\n", "NFILL"),
+        (CUBE + "*NSET,NSET=A\nB\n", "NSET 'B'"),
+        (CUBE.replace(",7,8\n", "\n2,1,2,3,4,5,6,7,8\n"), "do not all have 8"),
+        (CUBE + "*Include, input=more.inp\n", "more.inp"),
+        (CUBE.replace(",7,8\n", ",7,9\n"), "node 9"),
+        (CUBE.replace("C3D8", "U1"), "type U1"),
     ],
 )
-def test_what_is_not_read_is_refused_by_its_name(read, name, text, message):
+def test_what_is_not_read_is_refused_by_its_name(read, text, message):
     with pytest.raises(ReadError, match=message):
-        read(text, name)
+        read(text)
 
 
 def test_real_plates(real_data):
@@ -187,3 +140,29 @@ def test_real_plates(real_data):
     # The mean stress is the first moment of the forces, and those at x = 0 add nothing to xx.
     moment = (plate.field("nodal_force")[:, 0] @ plate.pos[:, 0]).item()
     assert_allclose(plate.weights @ plate.field("STRESS")[:, 0], moment, rtol=0.03)
+
+
+TETRAHEDRON = """*Node
+1, 0., 0., 0.
+2, 1., 0., 0.
+** a comment
+*NODE
+7, 0., 2., 0.
+4, 0., 0., 3.
+*Element, type=c3d4h
+1, 1, 2,
+7, 4
+"""
+
+
+def test_abaqus_instances_are_placed_and_sets_become_arrays(tmp_path):
+    (tmp_path / "a.inp").write_text(
+        f"*Part, name=P\n{TETRAHEDRON}*End Part\n*Assembly\n"
+        "*Instance, name=A, part=P\n*End Instance\n"
+        "*Instance, name=B, part=p\n10, 0, 0\n0, 0, 0, 0, 0, 1, 90\n*End Instance\n"
+        "*Node\n1, 5, 5, 5\n*Nset, nset=Fixed, instance=B, generate\n1, 2, 1\n*End Assembly\n"
+        "*Step\n*Node Output\nU\n*End Step\n"
+    )
+    sample = data.read(tmp_path / "a.inp")
+    assert_allclose(sample.weights, [0.25] * 8 + [0])
+    assert_allclose(sample.pos[sample.field("Fixed") > 0], [[0, 10, 0], [0, 11, 0]], atol=1e-12)
