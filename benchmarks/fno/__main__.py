@@ -94,17 +94,20 @@ def run(
 
 
 def search(log: Path, task: str, name: str, seconds: float) -> tuple[Size, float]:
-    """The best size at a middling rate; then the rate moves for as long as that helps."""
+    """Short runs rank the sizes and find the rate. They favour small models, so the better half
+    of the sizes then trains for the full time.
+    """
 
-    def error(size: Size, i: int) -> float:
-        return run(log, task, name, size, RATES[i], seconds, None)["error"]
+    def error(size: Size, i: int, time: float = seconds / 4) -> float:
+        return run(log, task, name, size, RATES[i], time, None)["error"]
 
     at, best = None, RATES.index(3e-2)
-    size = min(SIZES[task][name.split(",")[0]], key=partial(error, i=best))
+    sizes = sorted(SIZES[task][name.split(",")[0]], key=partial(error, i=best))
     while at != best:
         at = best
-        best = min(range(max(at - 1, 0), min(at + 2, len(RATES))), key=partial(error, size))
-    return size, RATES[best]
+        best = min(range(max(at - 1, 0), min(at + 2, len(RATES))), key=partial(error, sizes[0]))
+    finalists = sizes[: (len(sizes) + 1) // 2]
+    return min(finalists, key=partial(error, i=best, time=seconds)), RATES[best]
 
 
 def main() -> None:
@@ -122,7 +125,7 @@ def main() -> None:
     for task, name in ((t, n) for t in PROBLEMS for n in MODELS):
         if not re.search(args.only, f"{task} {name}"):
             continue
-        size, rate = search(args.log, task, name, args.seconds / 4)
+        size, rate = search(args.log, task, name, args.seconds)
         runs = [run(args.log, task, name, size, rate, args.seconds, seed) for seed in range(3)]
         row = [task, name, size, rate, f"{runs[0]['parameters']:,}"]
         row.append(round(mean(each["steps"] for each in runs)))

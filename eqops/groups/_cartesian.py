@@ -29,7 +29,7 @@ _BASES = {  # by the number of dimensions, and the width
     (2, 3): _PLANAR[:1] + _PLANAR[2:],
     (2, 4): _PLANAR,
 }
-_ORDERS = {
+ORDERS = {
     "vtk": ["xx", "yy", "zz", "xy", "yz", "xz"],
     "voigt": ["xx", "yy", "zz", "yz", "xz", "xy"],
     "abaqus": ["xx", "yy", "zz", "xy", "xz", "yz"],
@@ -127,9 +127,9 @@ def von_mises(stress: Tensor) -> Tensor:
 
 
 def _names(order: Order) -> list[str]:
-    if order not in _ORDERS:
-        raise ValueError(f"order={order!r} is unknown. Pass one of {', '.join(_ORDERS)}.")
-    return _ORDERS[order]
+    if order not in ORDERS:
+        raise ValueError(f"order={order!r} is unknown. Pass one of {', '.join(ORDERS)}.")
+    return ORDERS[order]
 
 
 def _times(x: Tensor, matrix: list) -> Tensor:

@@ -2,43 +2,113 @@
 
 from typing import Any
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
-from .._compute.dense import join, row_blocks
-from ..nn import Conditioning, Norm, Sequential
-from ..nn._columns import blocks_of, from_columns, to_columns
+from .._compute.eager import is_plain_eager
+from ..nn import Conditioning, Sequential
 from ..nn._copies import check_features
+from ._cell_block import CellBlock, Layout
 
-_VALUES_PER_COMPONENT = 8  # about so many pass through the cache for each of a cell's components
+_BLOCK_VALUES = 2**19  # of the input
 
 
 class Cellwise(Sequential):
-    """A Norm, perhaps a Conditioning, then layers that pass each other columns, not rows."""
+    """A Norm, perhaps a Conditioning, a Quadratic, and perhaps a Gate and a Linear.
+
+    Each irrep of the features stands in one place. The layers themselves do the work on a GPU,
+    under a compiler or ``torch.func``, and for second derivatives.
+    """
 
     def __init__(self, *layers: Any) -> None:
         super().__init__(*layers)
-        self._conditioned = isinstance(layers[1], Conditioning)
-        self._blocks = blocks_of(self.irreps_in)
+        self._start = 1 + isinstance(layers[1], Conditioning)
+        quadratic = layers[self._start]
+        self._names = list(dict(nn.Sequential(*layers[self._start :]).named_parameters()))
+        self._layout = Layout(quadratic, gated=len(layers) > self._start + 1)
 
     def forward(self, x: Tensor, conditions: Tensor | None = None) -> Tensor:  # type: ignore[override]
+        conditioned = self._start > 1
+        if conditioned and conditions is None:
+            raise TypeError("The model was built with conditions. Pass conditions=.")
+        if not (x.is_cpu and is_plain_eager(x)):
+            return super().forward(x, conditions=conditions)
         check_features(x, self.irreps_in)
         layers: list[Any] = list(self.layers)
-        norm = layers.pop(0)
-        if self._conditioned:
-            if conditions is None:
-                raise TypeError("The model was built with conditions. Pass conditions=.")
-            x = layers.pop(0)(norm(x), conditions)
-        parts = []
-        for rows in row_blocks(x.reshape(-1, x.shape[-1]), _VALUES_PER_COMPONENT * x.shape[-1]):
-            rows = rows if self._conditioned else _normalised(rows.T.contiguous(), norm).T
-            columns = to_columns(rows, self._blocks)
-            for layer in layers:
-                columns = layer._on_columns(columns)
-            parts.append(from_columns(columns, self._blocks).contiguous())
-        return join(parts).view(x.shape)
+        norm, rest = layers[0], nn.Sequential(*layers[self._start :])
+        weights = {name: weight.to(x.dtype) for name, weight in rest.named_parameters()}
+        if list(weights) != self._names:  # pruned or parametrised
+            return super().forward(x, conditions=conditions)
+        gain, shift = norm.gain[norm.copy].to(x.dtype)[:, None, None], None
+        if conditioned:  # an affine map for each field, which two probes reveal
+            probes = torch.stack([torch.zeros_like(gain), gain]).view(1, 2, -1)
+            shift, gain = layers[1](probes.expand(len(x), -1, -1), conditions).permute(1, 2, 0)[
+                ..., None
+            ]
+            gain = gain - shift
+        rows = x.movedim(-1, 0).reshape(x.shape[-1], gain.shape[1], -1).contiguous()
+        y = _Fused.apply(self, rest, rows, gain, shift, *weights.values())
+        return y.view(-1, *x.shape[:-1]).movedim(0, -1)
 
 
-def _normalised(x: Tensor, norm: Norm) -> Tensor:
-    """``norm(x.T).T``, whose gradient would mix the two layouts, which is slow."""
-    scale = (x.square().sum(0) / x.shape[0] + norm.eps).rsqrt()
-    return x * scale * norm.gain[norm.copy, None].to(x.dtype)
+class _Fused(torch.autograd.Function):
+    """The step on ``(channels, fields, cells)``. It saves its input, and the last block."""
+
+    @staticmethod
+    def forward(ctx: Any, step: Cellwise, rest: nn.Module, x: Tensor, *others: Any) -> Tensor:
+        ctx.save_for_backward(x, *others)
+        ctx.step, ctx.rest, ctx.block = step, rest, None
+        y = torch.empty_like(x)
+        for given, out in _blocks(x, y):
+            ctx.block = _filled(ctx, ctx.block, given, *others)
+            out.copy_(ctx.block.output())
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple:
+        (x, *others), block, ctx.block = ctx.saved_tensors, ctx.block, None
+        if torch.is_grad_enabled() or not is_plain_eager(grad):
+            return None, None, *_by_layers(ctx, grad, x, *others)
+        result = torch.empty_like(x)
+        gain, shift, *sums = [each if each is None else torch.zeros_like(each) for each in others]
+        for i, (given, back, out) in enumerate(reversed(_blocks(x, grad, result))):
+            block = _filled(ctx, block, given, *others) if i or block is None else block
+            block.backward(back, out, gain, shift, dict(zip(ctx.step._names, sums, strict=True)))
+        return None, None, result, gain, shift, *sums
+
+
+def _filled(
+    ctx: Any,
+    block: CellBlock | None,
+    x: Tensor,
+    gain: Tensor,
+    shift: Tensor | None,
+    *weights: Tensor,
+) -> CellBlock:
+    """A block with the values for ``x``. One of the same shape is used again."""
+    if block is None or block.unit.shape != x.shape:
+        named = dict(zip(ctx.step._names, weights, strict=True))
+        block = CellBlock(ctx.step._layout, x, gain, shift, named)
+    block.fill(x, ctx.step[0].eps)
+    return block
+
+
+def _by_layers(ctx: Any, grad: Tensor, *inputs: Any) -> list[Tensor | None]:
+    """The gradients by autograd, which can differentiate and batch them."""
+    (x, gain, shift, *weights), needed = inputs, ctx.needs_input_grad[2:]
+    again = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Aliases, or a weight that also made x would get that part of its gradient twice.
+        x, gain, shift, *weights = inputs = [t if t is None else t.view_as(t) for t in inputs]
+        y = x * (x.square().mean(0) + ctx.step[0].eps).rsqrt() * gain
+        y = (y if shift is None else y + shift).movedim(0, -1)
+        named = dict(zip(ctx.step._names, weights, strict=True))
+        y = torch.func.functional_call(ctx.rest, named, y).movedim(-1, 0)
+    wanted = [each for each, need in zip(inputs, needed, strict=True) if need]
+    grads = iter(torch.autograd.grad(y, wanted, grad, create_graph=again, allow_unused=True))
+    return [next(grads) if need else None for need in needed]
+
+
+def _blocks(*fields: Tensor) -> list[tuple[Tensor, ...]]:
+    count = max(1, -(-fields[0].numel() // _BLOCK_VALUES))
+    return list(zip(*(x.chunk(count, 2) for x in fields), strict=True))

@@ -11,6 +11,7 @@ from .._checks import check_finite
 from .._interface import interface
 from ..groups import as_irreps, harmonic_irrep, ndim_of
 from ..nn import Conditioning, Gate, Linear, Norm, Quadratic, Sequential
+from ..nn._copies import check_features
 from ..spectral import FourierBlock, SteerableSpectralConv
 from ..spectral._domain import Boundary, Spacing
 from ..spectral._profiles import Profile
@@ -184,7 +185,11 @@ def _call(step: Callable[..., Tensor], x: Tensor, keywords: dict[str, Any]) -> T
 
 
 class _Lift(nn.Module):
-    """A linear map onto the hidden irreps. Those that the input lacks start at zero."""
+    """A linear map onto the hidden irreps. Those that the input lacks start at zero.
+
+    Channels come first in the memory of the result. The blocks keep that layout, and need no
+    transposition in it.
+    """
 
     keywords = ()
 
@@ -196,7 +201,11 @@ class _Lift(nn.Module):
         self.linear, self._zeros = Linear(irreps_in, present), absent.dim
 
     def forward(self, x: Tensor) -> Tensor:
-        return nn.functional.pad(self.linear(x), (0, self._zeros))
+        check_features(x, self.irreps_in)
+        padding, rows = (0, self._zeros), x.reshape(-1, x.shape[-1])
+        matrix = nn.functional.pad(self.linear.matrix().T.to(x.dtype), padding)
+        bias = nn.functional.pad(self.linear(rows.new_zeros(1, rows.shape[1])), padding)
+        return torch.addmm(bias.T, matrix.T, rows.T).T.unflatten(0, x.shape[:-1])
 
 
 class _Project(nn.Module):
@@ -210,7 +219,8 @@ class _Project(nn.Module):
         self.conv, self.linear = conv, Linear(conv.irreps_in, conv.irreps_out)
 
     def forward(self, x: Tensor, spacing: Spacing = None) -> Tensor:
-        return self.conv(x, spacing=spacing) + self.linear(x)
+        y = self.conv(x, spacing=spacing)
+        return (self.linear(x.flatten(0, -2)).view(y.shape) + y).contiguous()
 
 
 def _pointwise(hidden: Irreps, conditions: int, gated: bool) -> Sequential:

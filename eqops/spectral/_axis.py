@@ -1,18 +1,80 @@
-"""Linear maps along one axis of a field, with channels kept last."""
+"""Fixed linear maps along the axes of a field."""
 
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
 from torch import Tensor
 
+from .._compute.dense import linear
+from .._compute.eager import is_plain_eager
 from .._compute.matmul import matmul
 
 MOST_MATRIX_MODES = 192  # beyond this an FFT is faster
-_FEWEST_COLUMNS = 8  # below this a batch of products is slower than transposing
+_FEW_COLUMNS = 8  # up to this a batch of products is slower than transposing
+_MANY_COLUMNS = 2**14
+
+Map = Callable[[Tensor], Tensor]
+Steps = list[tuple[int, Tensor]]  # axes, in the order of work, each with its matrix
 
 
-def along_axis(x: Tensor, dim: int, matrix: Tensor) -> Tensor:
-    """Multiply each line of ``x`` along ``dim`` by ``matrix``."""
-    lines = x.flatten(dim + 1).flatten(0, dim - 1)
-    if lines.shape[2] < _FEWEST_COLUMNS:
-        lines = (lines.mT.contiguous() @ matrix.T).mT
-    else:
-        lines = matmul(matrix.contiguous().expand(lines.shape[0], -1, -1), lines)
-    return lines.reshape(*x.shape[:dim], matrix.shape[0], *x.shape[dim + 1 :])
+def linear_map(x: Tensor, function: Map, adjoint: Map) -> Tensor:
+    """``function(x)``, as one step of the backward pass, which keeps no tensor."""
+    if torch.is_grad_enabled() and x.requires_grad and is_plain_eager(x):
+        return _LinearMap.apply(x, function, adjoint)
+    return function(x)
+
+
+class _LinearMap(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, function: Map, adjoint: Map) -> Tensor:
+        ctx.maps = adjoint, function
+        return function(x).detach()  # a view could not be changed in place later
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple:
+        return linear_map(grad, *ctx.maps), None, None
+
+
+def is_channel_major(x: Tensor) -> bool:
+    """Whether the channels, though they are the last axis, come first in memory."""
+    return x.shape[-1] > 1 and x.stride(-1) > 1 and x.stride(-1) * x.shape[-1] == x.numel()
+
+
+def along_axes(x: Tensor, steps: Steps) -> Tensor:
+    """Multiply the lines of a field along some axes by matrices. It keeps its memory layout."""
+    products = _channel_major_products if is_channel_major(x) else _products
+    back = [(dim, matrix.T) for dim, matrix in reversed(steps)]
+    return linear_map(x, partial(products, steps=steps), partial(products, steps=back))
+
+
+def _channel_major_products(x: Tensor, steps: Steps) -> Tensor:
+    y = _products(x.movedim(-1, 0).reshape(-1, *x.shape[1:-1]), steps)
+    return y.reshape(x.shape[-1], x.shape[0], *y.shape[1:]).movedim(0, -1)
+
+
+def _products(x: Tensor, steps: Steps) -> Tensor:
+    for dim, matrix in steps:
+        before, after = x.shape[:dim], x.shape[dim + 1 :]
+        lines = x.reshape(math.prod(before), x.shape[dim], math.prod(after))
+        if lines.shape[2] <= _FEW_COLUMNS:
+            rows = linear(lines.transpose(1, 2).reshape(-1, x.shape[dim]), matrix)
+            lines = rows.view(lines.shape[0], lines.shape[2], -1).transpose(1, 2)
+        elif len(after) > 1 and _gains_by_strips(lines):
+            strips = lines.reshape(x.shape[dim], after[0], -1).transpose(0, 1)
+            lines = lines.new_empty(matrix.shape[0], after[0], strips.shape[2])
+            torch.bmm(
+                matrix.contiguous().expand(after[0], -1, -1), strips, out=lines.transpose(0, 1)
+            )
+        else:
+            lines = matmul(matrix.contiguous().expand(lines.shape[0], -1, -1), lines)
+        x = lines.reshape(*before, matrix.shape[0], *after)
+    return x
+
+
+def _gains_by_strips(lines: Tensor) -> bool:
+    """With AVX2, one very wide product takes a third longer than its strips do."""
+    wide = is_plain_eager(lines) and lines.shape[0] == 1 and lines.shape[2] > _MANY_COLUMNS
+    return wide and lines.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX2"

@@ -8,10 +8,12 @@ from torch import Tensor, nn
 
 from ..groups import as_irreps, harmonic_irrep, irreps_to_tensor, ndim_of, tensor_to_irreps
 from ..groups._products import precise_product
-from ._differences import differentiate
+from ._axis import Map
+from ._derivatives import differentiate
 from ._domain import (
     IMAGE_SIGN,
     Boundary,
+    Side,
     Spacing,
     at_least_single,
     boundaries,
@@ -24,8 +26,8 @@ from ._modes import frequencies
 Part = tuple[Irreps, Tensor]  # what a part of the input gives, and its table (output, input, axis)
 
 
-class _Multiplier(nn.Module):
-    """A fixed function of the wavevector, applied between two real FFTs."""
+class _Operator(nn.Module):
+    """A fixed linear operator on fields."""
 
     maps, keywords = ("grid", "grid"), ("spacing",)
     _default = "0e"
@@ -58,39 +60,8 @@ class _Multiplier(nn.Module):
     def _set_up(self) -> None:
         """Check the irreps and the boundary, and set ``irreps_out``."""
 
-    def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:
-        """Act on ``(batch, channels, *modes)``, given ``(ndim, *modes)`` angular wavevectors."""
-        raise NotImplementedError
-
-    def _across_walls(self, x: Tensor, axis: int, step: float) -> Tensor:
-        """The terms that differentiate along an axis with a ``"wall"``."""
-        raise NotImplementedError
-
     def _apply_to(self, x: Tensor, steps: tuple[float, ...]) -> Tensor:
-        walls = [axis for axis, side in enumerate(self.boundary) if side == "wall"]
-        terms = [self._across_walls(x, axis, steps[axis]) for axis in walls]
-        if len(walls) < self.ndim:
-            period = x
-            for dim, side in enumerate(self.boundary, 1):
-                period = with_image(period, dim, IMAGE_SIGN.get(side, 0))
-            flat = tuple(math.inf if axis in walls else h for axis, h in enumerate(steps))
-            terms.append(self._on_period(period, flat, x.shape))
-        return sum(terms[1:], terms[0])
-
-    def _on_period(self, x: Tensor, steps: tuple[float, ...], crop: torch.Size) -> Tensor:
-        shape, dims = tuple(x.shape[1:-1]), tuple(range(-self.ndim, 0))
-        cycles = [frequencies(n, x.device) for n in shape]
-        cycles[-1] = cycles[-1][: shape[-1] // 2 + 1]
-        axes = list(zip(cycles, shape, steps, strict=True))
-        even = [f.to(x.dtype) * (2 * math.pi / (n * h)) for f, n, h in axes]
-        # A Nyquist component has no sign, so its odd powers vanish.
-        odd = [k * (2 * f != -n) for k, (f, n, _) in zip(even, axes, strict=True)]
-        squares = torch.meshgrid(*[k**2 for k in even], indexing="ij")
-        k = torch.stack(torch.meshgrid(*odd, indexing="ij"))
-        spectrum = torch.fft.rfftn(x.movedim(-1, 1), dim=dims)
-        spectrum = self._multiply(spectrum, k, sum(squares[1:], squares[0]))
-        y = torch.fft.irfftn(spectrum, shape, dims).movedim(1, -1)
-        return y[tuple(slice(n) for n in crop[:-1])]
+        raise NotImplementedError
 
     def _copies(self, allowed: str, remedy: str = "Slice those out") -> list[Irrep]:
         """Each irrep of the input, which must be among the ``allowed`` ones."""
@@ -104,7 +75,7 @@ class _Multiplier(nn.Module):
         return copies
 
 
-class _FirstDerivative(_Multiplier):
+class _FirstDerivative(_Operator):
     """Each part of the input has a table of its partial derivatives."""
 
     def _parts(self) -> list[Part]:
@@ -114,17 +85,26 @@ class _FirstDerivative(_Multiplier):
         with torch.device("cpu"):
             outputs, tables = zip(*self._parts(), strict=True)
         self.irreps_out = as_irreps(sum(outputs, Irreps("")), self.ndim).simplify()
-        # Not a buffer: with no weights to follow, the precision is that of each input.
-        blocks = [[table[..., axis] for table in tables] for axis in range(self.ndim)]
-        self._table = torch.stack([torch.block_diag(*each) for each in blocks], -1)
+        # Not buffers: with no weights to follow, the precision is that of each input.
+        blocks = [torch.block_diag(*(t[..., axis] for t in tables)) for axis in range(self.ndim)]
+        self._used = [block.any(0).nonzero()[:, 0].tolist() for block in blocks]
+        table = torch.cat([b[:, used] for b, used in zip(blocks, self._used, strict=True)], 1)
+        self._table = None if table.equal(torch.eye(len(table)).to(table)) else table
 
-    def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:
-        partials = (spectrum[:, :, None] * (1j * k)).flatten(1, 2).flatten(2)
-        table = self._table.flatten(1).to(partials)
-        return precise_product(table, partials).unflatten(2, squared.shape)
-
-    def _across_walls(self, x: Tensor, axis: int, step: float) -> Tensor:
-        return precise_product(differentiate(x, axis + 1, step, 1), self._table[..., axis].T.to(x))
+    def _apply_to(self, x: Tensor, steps: tuple[float, ...]) -> Tensor:
+        channels, partials = x.movedim(-1, 0).contiguous(), []
+        for dim, (used, h, side) in enumerate(
+            zip(self._used, steps, self.boundary, strict=True), 2
+        ):
+            needed = channels if len(used) == x.shape[-1] else channels[used]
+            partials.append(differentiate(needed, dim, h, side, 1))
+        if self._table is None:  # the gradient of one scalar
+            planes = [each.squeeze(0) for each in partials]
+            if self.ndim == 2:  # five times as fast as stacking
+                return torch.view_as_real(torch.complex(*planes))
+            return torch.stack(planes, -1)
+        rows = precise_product(torch.cat(partials).flatten(1).T, self._table.T.to(x))
+        return rows.view(*x.shape[:-1], -1)
 
 
 class Gradient(_FirstDerivative):
@@ -215,7 +195,7 @@ class Curl(_FirstDerivative):
         return [parts[ir.l] for ir in self._copies("1o + 0o")]
 
 
-class Laplacian(_Multiplier):
+class Laplacian(_Operator):
     r"""The Laplacian :math:`\nabla^2` of each component of a field of any irreps.
 
     The parameters are as for :class:`Gradient`.
@@ -227,14 +207,15 @@ class Laplacian(_Multiplier):
     -4.0
     """
 
-    def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:
-        return spectrum * -squared
+    def _apply_to(self, x: Tensor, steps: tuple[float, ...]) -> Tensor:
+        if "wall" not in self.boundary:
+            return _filtered(x, steps, self.boundary, torch.neg)
+        axes = enumerate(zip(steps, self.boundary, strict=True), 1)
+        first, *rest = (differentiate(x, dim, h, side, 2) for dim, (h, side) in axes)
+        return sum(rest, first)
 
-    def _across_walls(self, x: Tensor, axis: int, step: float) -> Tensor:
-        return differentiate(x, axis + 1, step, 2)
 
-
-class InverseLaplacian(Laplacian):
+class InverseLaplacian(_Operator):
     r"""The solution u of :math:`\nabla^2 u = f`, for each component.
 
     u is zero on ``"dirichlet"`` walls, and has no normal derivative on ``"neumann"`` ones. Without
@@ -255,11 +236,11 @@ class InverseLaplacian(Laplacian):
                 "'dirichlet' for a solution that is zero there, or 'neumann' for no flux."
             )
 
-    def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:
-        return spectrum * -_reciprocal(squared)
+    def _apply_to(self, x: Tensor, steps: tuple[float, ...]) -> Tensor:
+        return _filtered(x, steps, self.boundary, lambda squared: -_reciprocal(squared))
 
 
-class LerayProjection(_Multiplier):
+class LerayProjection(_Operator):
     r"""The part of each vector field that has no divergence, and no flow through a ``"wall"``.
 
     .. math:: \hat v \mapsto \hat v - k\, (k \cdot \hat v) / |k|^2
@@ -290,12 +271,38 @@ class LerayProjection(_Multiplier):
             if side == "wall":  # the normal component is odd, and the others are even
                 period = with_image(period, axis + 1, 1 - 2 * (component == axis))
                 period = _without_nyquist(period, axis + 1)
-        return self._on_period(period, steps, x.shape)
-
-    def _multiply(self, spectrum: Tensor, k: Tensor, squared: Tensor) -> Tensor:
+        spectrum, k = _transform(period, steps, signed=True)
         v = spectrum.unflatten(1, (-1, self.ndim))
         along = (v * k).sum(2, keepdim=True) * _reciprocal(k.square().sum(0))
-        return (v - along * k).flatten(1, 2)
+        return _inverse((v - along * k).flatten(1, 2), period.shape, x.shape)
+
+
+def _filtered(x: Tensor, steps: tuple[float, ...], sides: tuple[Side, ...], factor: Map) -> Tensor:
+    """Multiply each mode by a function of its squared wavenumber."""
+    period = x
+    for dim, side in enumerate(sides, 1):
+        period = with_image(period, dim, IMAGE_SIGN[side])
+    spectrum, k = _transform(period, steps, signed=False)
+    return _inverse(spectrum * factor(k.square().sum(0)), period.shape, x.shape)
+
+
+def _transform(x: Tensor, steps: tuple[float, ...], signed: bool) -> tuple[Tensor, Tensor]:
+    """The spectrum ``(batch, channels, *modes)``, and the angular wavevectors ``(ndim, *modes)``.
+
+    A Nyquist component has no sign, so it is zero in ``signed`` wavevectors.
+    """
+    axes = []
+    for n, h in zip(x.shape[1:-1], steps, strict=True):
+        f = frequencies(n, x.device)
+        axes.append((f * (2 * f != -n) if signed else f).to(x.dtype) * (math.tau / (n * h)))
+    axes[-1] = axes[-1][: x.shape[-2] // 2 + 1]
+    spectrum = torch.fft.rfftn(x.movedim(-1, 1), dim=tuple(range(2, x.ndim)))
+    return spectrum, torch.stack(torch.meshgrid(*axes, indexing="ij"))
+
+
+def _inverse(spectrum: Tensor, period: torch.Size, crop: torch.Size) -> Tensor:
+    y = torch.fft.irfftn(spectrum, period[1:-1]).movedim(1, -1)
+    return y[tuple(slice(n) for n in crop[:-1])]
 
 
 def _without_nyquist(x: Tensor, dim: int) -> Tensor:

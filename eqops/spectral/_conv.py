@@ -7,8 +7,9 @@ from e3nn.o3 import Irrep, Irreps
 from torch import Tensor
 
 from ..groups import as_irreps, harmonic_irrep, ndim_of
+from ._design import Groups
 from ._domain import Boundary, Spacing, boundaries, check_positive
-from ._engine import Groups, SpectralConv
+from ._engine import SpectralConv
 from ._orbits import OrbitPartition, orbit_partition
 from ._profiles import Profile, SplineProfile
 

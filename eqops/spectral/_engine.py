@@ -3,13 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, cast
 
 import torch
 from e3nn.o3 import Irrep, Irreps
 from torch import Tensor, nn
 
-from ..groups import join_irreps, ndim_of
+from ..groups import ndim_of
+from ._axis import is_channel_major
+from ._by_mode import ByMode, convolve_by_mode
+from ._by_orbit import multiply_by_orbit
+from ._design import Design, Groups, Path
 from ._domain import (
     Boundary,
     Spacing,
@@ -20,27 +24,15 @@ from ._domain import (
     per_axis,
     planar_form,
 )
-from ._hartley import analyse, slots, synthesise
-from ._mixing import mix
+from ._hartley import analyse, synthesise
 from ._modes import check_resolved
 from ._orbits import OrbitPartition
-from ._plan import Design, Plan, make_plan
+from ._plan import Plan, make_plan
 from ._profiles import Profile
-from ._sparse import multiply
-
-Groups = int | Literal["depthwise"]
-
-
-class Path(NamedTuple):
-    """A block of the input that reaches a block of the output through harmonics of degree l."""
-
-    source: int
-    l: int
-    target: int
 
 
 class SpectralConv(nn.Module):
-    """Transform, sort the modes by orbit, mix channels, sort back and transform back."""
+    """Transform, multiply each mode by its matrix, and transform back."""
 
     maps, keywords = ("grid", "grid"), ("spacing",)
 
@@ -74,27 +66,17 @@ class SpectralConv(nn.Module):
             )
         self.irreps_in, self.irreps_out = Irreps(irreps_in), Irreps(irreps_out)
         self.groups, self.spacing, self.ndim = groups, spacing, ndim
-        self._path_count = len(paths := self._find_paths())
-        self.paths = paths * (2 if "wall" in self.boundary else 1)
-        self.weights = nn.ParameterList(self._random_weight(path, size) for path in self.paths)
-        # Groups of one channel are multiplied elementwise, so the plan need not tell them apart.
-        self._groups = 1 if all(w.shape[2:] == (1, 1) for w in self.weights) else int(groups)
-        names = tuple(
-            (str(self.irreps_in[i].ir), l, str(self.irreps_out[o].ir)) for i, l, o in self.paths
-        )
-        components = ndim_of(self.irreps_in)
-        walled = tuple((n, str(ir)) for n, ir in self.irreps_in if "wall" in self.boundary)
+        paths = tuple(self._find_paths())
+        ends = self.irreps_in, self.irreps_out
+        blocks_in, blocks_out = (tuple((n, str(ir)) for n, ir in irreps) for irreps in ends)
         self._design = Design(
-            names, radial, modes, gaps, self._groups, self.boundary, components, walled
+            blocks_in, blocks_out, paths, radial, modes, gaps, groups, self.boundary, ndim
         )
         self._description = repr((self._design, getattr(radial, "elements", ())))
-        # The compiler cannot read Irreps, so their layouts are listed here, by width.
-        forms = planar_form(self.irreps_in, ndim), self.irreps_in
-        self._layouts = {
-            form.dim: ([block.dim for block in form], [ir.dim for _, ir in form], ndim_of(form))
-            for form in forms
-        }
-        self._forms = {form.dim: form for form in forms}
+        self.paths = list(paths * self._design.continuations)
+        self.weights = nn.ParameterList(self._random_weight(path, size) for path in self.paths)
+        self._forms = {form.dim: form for form in (planar_form(ends[0], ndim), ends[0])}
+        self._components = {width: ndim_of(form) for width, form in self._forms.items()}
 
     @property
     def modes(self) -> float | None:
@@ -119,14 +101,17 @@ class SpectralConv(nn.Module):
         """
         self._check(x, cells)
         shape = tuple(_fixed(n) for n in x.shape[1:-1])
-        widths, dims, components = self._layouts[_fixed(x.shape[-1])]
+        components = self._components[_fixed(x.shape[-1])]
         spacing = self.spacing if spacing is None else spacing
         spacing = (
             tuple(map(_fixed, spacing)) if isinstance(spacing, list | tuple) else _fixed(spacing)
         )
         plan = self._plan(self._description, shape, spacing, components, x.dtype, x.device)
-        # No step's result outlives the next, since fresh pages cost more than the arithmetic.
-        return synthesise(self._multiply(x, plan, widths, dims), plan.axes, cells)
+        weights = list(self.weights)
+        if plan.by_orbit is None:
+            return convolve_by_mode(x, weights, cast(ByMode, plan.by_mode), plan.axes, cells)
+        spectrum = multiply_by_orbit(analyse(x, plan.axes), weights, plan.by_orbit)
+        return synthesise(spectrum, plan.axes, cells, is_channel_major(x))
 
     def extra_repr(self) -> str:
         return f"{self.irreps_in} -> {self.irreps_out}, modes={self.modes}, groups={self.groups}"
@@ -152,37 +137,6 @@ class SpectralConv(nn.Module):
         steps = cell_sizes(shape, spacing)
         check_resolved(shape, steps, self.modes)
         return make_plan(replace(self._design, components=components), shape, steps, dtype, device)
-
-    def _multiply(self, x: Tensor, plan: Plan, widths: list[int], dims: list[int]) -> Tensor:
-        """The spectrum of the output."""
-        rows = [self._rows(analyse(x, plan.axes, signs), widths, dims) for signs in plan.readings]
-        modes = math.prod([slots(axis) for axis in plan.axes])
-        targets, outputs = sorted({path.target for path in self.paths}), []
-        for target in targets:
-            inputs, weights, tables = [], [], []
-            for n, (path, name) in enumerate(zip(self.paths, self._design.paths, strict=True)):
-                if path.target == target:
-                    reading = n // self._path_count
-                    inputs.append(multiply(plan.gathers[name], rows[reading][path.source]))
-                    weights.append(self.weights[n].to(inputs[0].dtype))
-                    tables.append(plan.tables[path.l])
-                    scatter = plan.scatters[name[2]]
-            if target == targets[-1]:
-                del rows
-            y = mix(inputs, weights, tables, plan.buckets)
-            del inputs
-            y = multiply(scatter, y, transpose=True).unflatten(0, (modes, self._groups, -1))
-            outputs.append(y.permute(3, 0, 1, 4, 2).flatten(2, 3))
-        return join_irreps(outputs)
-
-    def _rows(self, spectrum: Tensor, widths: list[int], dims: list[int]) -> dict[int, Tensor]:
-        """Each block that is used, as rows (mode, group, component) of columns (batch, copy)."""
-        blocks = spectrum.split(widths, 2) if len(widths) > 1 else [spectrum]
-        rows = {}
-        for i in sorted({path.source for path in self.paths}):
-            block = blocks[i].unflatten(2, (self._groups, -1, dims[i]))
-            rows[i] = block.permute(1, 2, 4, 0, 3).contiguous().flatten(0, 2)
-        return rows
 
     def _find_paths(self) -> list[Path]:
         depthwise = self.groups == "depthwise"

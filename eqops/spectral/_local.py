@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, conv3d
+from torch.nn.functional import conv2d, conv3d, pad
 
 from .._compute.constant import Constant
+from .._compute.eager import is_eager_cpu
 from ..groups import as_irreps, ndim_of
 from ..groups._products import precise_product
 from ..nn import irrep_columns
@@ -112,8 +113,11 @@ class SteerableGridConv(nn.Module):
         kernel, bias = self.kernel(x.dtype), None
         if self.bias is not None:
             bias = x.new_zeros(kernel.shape[0]).index_copy(0, self.scalars, self.bias.to(x.dtype))
-        convolve = conv2d if self.ndim == 2 else conv3d
-        return convolve(x.movedim(-1, 1), kernel, bias, self.stride, zeros).movedim(1, -1)
+        if self.ndim == 2:
+            return conv2d(x.movedim(-1, 1), kernel, bias, self.stride, zeros).movedim(1, -1)
+        if is_eager_cpu(x) and len(x) == 1 and x.shape[1] > 2 * kernel.shape[2]:
+            return _in_halves(x, kernel, bias, self.stride, zeros)
+        return conv3d(x.movedim(-1, 1), kernel, bias, self.stride, zeros).movedim(1, -1)
 
     def extra_repr(self) -> str:
         return f"{self.irreps_in} -> {self.irreps_out}, kernel_size={self.orbits.shape}"
@@ -142,6 +146,18 @@ class SteerableGridConv(nn.Module):
                 order[places] = torch.arange(places[0].numel()).view(places[0].shape) + used
                 used += places[0].numel()
         self.register_buffer("order", order.unflatten(1, shape), persistent=False)
+
+
+def _in_halves(
+    x: Tensor, kernel: Tensor, bias: Tensor | None, stride: int, zeros: list[int]
+) -> Tensor:
+    """One field as a batch of two. PyTorch gives a single small one to code a third as fast."""
+    x = pad(x, (0, 0, 0, 0, 0, 0, zeros[0], zeros[0]))
+    outputs = (x.shape[1] - kernel.shape[2]) // stride + 1
+    cells = x.shape[1] - outputs // 2 * stride
+    halves = torch.cat([x[:, :cells], x[:, -cells:]]).movedim(-1, 1)
+    first, second = conv3d(halves, kernel, bias, stride, [0, *zeros[1:]]).movedim(1, -1)
+    return torch.cat([first, second[outputs % 2 :]])[None]
 
 
 def _continued(x: Tensor, dim: int, margin: int, sign: int) -> Tensor:

@@ -8,10 +8,11 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from ..groups import as_irreps, ndim_of
-from ._axis import MOST_MATRIX_MODES, along_axis
+from ._axis import MOST_MATRIX_MODES, along_axes
 from ._domain import (
     IMAGE_SIGN,
     Boundary,
+    Side,
     at_least_single,
     boundaries,
     check_field,
@@ -88,9 +89,15 @@ class Resample(nn.Module):
         y, shape = at_least_single(x), self.shape or self._scaled(tuple(x.shape[1:-1]))
         axes = list(enumerate(shape, 1))
         refining = math.prod(shape) > math.prod(x.shape[1:-1])
+        steps = []
         for dim, size in axes[::-1] if refining else axes:  # the slow last axis when it is small
-            if y.shape[dim] != size:
-                y = self._resample_axis(y, dim, size)
+            old, side = x.shape[dim], self.boundary[dim - 1]
+            if old != size and max(old, size) > MOST_MATRIX_MODES:
+                y = _resampled(y.movedim(dim, -1), size, side, self.centred).movedim(-1, dim)
+            elif old != size:
+                steps.append((dim, _matrix(old, size, side, self.centred, y.dtype, y.device)))
+        with torch.autocast(x.device.type, enabled=False):
+            y = along_axes(y, steps)
         return y.contiguous().to(x.dtype)
 
     def extra_repr(self) -> str:
@@ -106,26 +113,22 @@ class Resample(nn.Module):
             )
         return grid_shape([round(side) for side in sides])
 
-    def _resample_axis(self, x: Tensor, dim: int, new: int) -> Tensor:
-        sign = IMAGE_SIGN.get(self.boundary[dim - 1], 1)
 
-        def lines(x: Tensor) -> Tensor:
-            return self._resample_lines(with_image(x, -1, sign), 2 * new if sign else new)[
-                ..., :new
-            ]
+def _matrix(
+    old: int, new: int, side: Side, centred: bool, dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    return _resampled(torch.eye(old, dtype=dtype, device=device), new, side, centred).T
 
-        if max(x.shape[dim], new) > MOST_MATRIX_MODES:
-            return lines(x.movedim(dim, -1)).movedim(-1, dim)
-        impulses = torch.eye(x.shape[dim], dtype=x.dtype, device=x.device)
-        with torch.autocast(x.device.type, enabled=False):
-            return along_axis(x, dim, lines(impulses).T)
 
-    def _resample_lines(self, x: Tensor, new: int) -> Tensor:
-        old = x.shape[-1]
-        k = torch.arange(min(old, new) // 2 + 1, dtype=x.dtype, device=x.device)
-        shift = (0.5 / new - 0.5 / old) if self.centred else 0.0
-        # At a Nyquist mode the waves +k and -k are one number; elsewhere they are two.
-        gain = 1 + (2 * k == new).to(k) - (2 * k == old).to(k) / 2
-        spectrum = torch.fft.rfft(x, norm="forward")[..., : k.shape[0]]
-        shifted = spectrum * torch.polar(gain, 2 * math.pi * shift * k)
-        return torch.fft.irfft(shifted, new, norm="forward")
+def _resampled(lines: Tensor, size: int, side: Side, centred: bool) -> Tensor:
+    """Along the last axis, by two FFTs."""
+    sign = IMAGE_SIGN.get(side, 1)
+    x, new = with_image(lines, -1, sign), 2 * size if sign else size
+    old = x.shape[-1]
+    k = torch.arange(min(old, new) // 2 + 1, dtype=x.dtype, device=x.device)
+    shift = (0.5 / new - 0.5 / old) if centred else 0.0
+    # At a Nyquist mode the waves +k and -k are one number; elsewhere they are two.
+    gain = 1 + (2 * k == new).to(k) - (2 * k == old).to(k) / 2
+    spectrum = torch.fft.rfft(x, norm="forward")[..., : k.shape[0]]
+    shifted = spectrum * torch.polar(gain, 2 * math.pi * shift * k)
+    return torch.fft.irfft(shifted, new, norm="forward")[..., :size]

@@ -1,11 +1,13 @@
 """Fixed sparse matrices."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._compute.sparse import Pairs, sparse_product
+from ._axis import linear_map
 
 
 class Sparse(NamedTuple):
@@ -25,5 +27,10 @@ def sparse_matrix(rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[in
 
 def multiply(matrix: Sparse, x: Tensor, *, transpose: bool = False) -> Tensor:
     """Apply the matrix, or its transpose, to the first axis of ``x``."""
+    there, back = (partial(_product, matrix, flag) for flag in (transpose, not transpose))
+    return linear_map(x, there, back)
+
+
+def _product(matrix: Sparse, transpose: bool, x: Tensor) -> Tensor:
     pairs = Pairs(*matrix.pairs)  # the compiler cannot read properties of a constant's tuples
     return sparse_product(pairs, matrix.values, x, transpose=transpose).to(x.dtype)

@@ -96,12 +96,31 @@ def test_rollout_steps_models_on_points():
         rollout(conv, x, 2, pos=pos, query=pos.flip(0))
 
 
-@pytest.mark.parametrize("options", [{}, {"gate": False}, {"conditions": 1}, {"hidden": "1o"}])
-def test_cellwise_step_equals_its_layers_in_turn(options):
-    step = EqFNO.build("1o", "1o", depth=1, **options)[1].pointwise
-    given = {"conditions": torch.randn(2, 1)} if "conditions" in options else {}
-    x = torch.randn(2, 11, 11, 11, step.irreps_in.dim)  # more than one block of rows
-    torch.testing.assert_close(step(x, **given), Sequential(*step.layers)(x, **given))
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"gate": False, "hidden": "2x0e + 1o + 2e"},
+        {"conditions": 1, "ndim": 2},
+        {"hidden": "1o"},
+        {"hidden": "1o", "gate": False},
+    ],
+)
+def test_cellwise_step_equals_its_layers_in_turn(options, monkeypatch):
+    monkeypatch.setattr("eqops.models._cellwise._BLOCK_VALUES", 64)  # blocks of two sizes
+    step = EqFNO.build("1o", "1o", depth=1, **options)[1].pointwise.double()
+    given = {"conditions": torch.randn(2, 1).double()} if "conditions" in options else {}
+    x = torch.randn(2, 11, step.irreps_in.dim).double().requires_grad_()
+    weights = {name: torch.randn_like(w).requires_grad_() for name, w in step.named_parameters()}
+    results, leaves = [], [x, *weights.values()]
+    keep = {"retain_graph": True, "materialize_grads": True}
+    for module in (step, Sequential(*step.layers)):
+        once = torch.func.functional_call(module, weights, x, given)
+        loss = torch.func.functional_call(module, weights, once, given).sin().sum()
+        grads = [torch.autograd.grad(loss, leaves, **keep) for _ in range(2)]
+        grads.append(torch.autograd.grad(loss, leaves, create_graph=True, **keep))
+        results.append([once, grads, torch.autograd.grad(grads[-1][0].norm(), leaves, **keep)])
+    torch.testing.assert_close(*results)
 
 
 @pytest.mark.parametrize(
