@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from .._checks import check_finite
 from .._interface import interface
 from ..groups import as_irreps, harmonic_irrep, ndim_of
-from ..nn import Conditioning, Gate, Linear, Norm, Quadratic, Sequential
-from ..nn._copies import check_features
+from ..nn import Conditioning, Gate, Linear, Norm, Quadratic, Sequential, irrep_columns
+from ..nn._copies import check_features, spread
 from ..spectral import FourierBlock, SteerableSpectralConv
-from ..spectral._domain import Boundary, Spacing
+from ..spectral._domain import Boundary, Spacing, boundaries
 from ..spectral._profiles import Profile
 from ._cellwise import Cellwise
 
@@ -99,7 +99,7 @@ class EqFNO(Sequential):
             hidden + Irreps([(2 * n, ir) for n, ir in ends if not hidden.count(ir)])
         ).regroup()
         _check_reached(irreps_in, hidden, irreps_out, depth)
-        lift = _Lift(irreps_in, hidden)
+        lift = _Lift(irreps_in, hidden, set(boundaries(boundary, ndim)) != {"periodic"})
         hidden = lift.irreps_out
 
         def conv(irreps: Irreps) -> SteerableSpectralConv:
@@ -187,25 +187,36 @@ def _call(step: Callable[..., Tensor], x: Tensor, keywords: dict[str, Any]) -> T
 class _Lift(nn.Module):
     """A linear map onto the hidden irreps. Those that the input lacks start at zero.
 
-    Channels come first in the memory of the result. The blocks keep that layout, and need no
-    transposition in it.
+    Between walls the scalars get a random constant. From its odd continuation a convolution makes
+    the distance to the walls, and the direction to them.
+
+    Channels come first in the memory of the result. The blocks keep that layout, in which they
+    need no transposition.
     """
 
     keywords = ()
+    scalars: Tensor
 
-    def __init__(self, irreps_in: Irreps, hidden: Irreps) -> None:
+    def __init__(self, irreps_in: Irreps, hidden: Irreps, walled: bool) -> None:
         super().__init__()
         present = Irreps([block for block in hidden if irreps_in.count(block.ir)])
         absent = Irreps([block for block in hidden if block not in list(present)])
         self.irreps_in, self.irreps_out = irreps_in, present + absent
-        self.linear, self._zeros = Linear(irreps_in, present), absent.dim
+        self.linear, self._zeros = Linear(irreps_in, present, bias=not walled), absent.dim
+        self.register_buffer(
+            "scalars", irrep_columns(self.irreps_out, "0e")[:, 0], persistent=False
+        )
+        count = len(self.scalars) * walled
+        self.constant = nn.Parameter(torch.randn(count)) if count else None
 
     def forward(self, x: Tensor) -> Tensor:
         check_features(x, self.irreps_in)
-        padding, rows = (0, self._zeros), x.reshape(-1, x.shape[-1])
-        matrix = nn.functional.pad(self.linear.matrix().T.to(x.dtype), padding)
-        bias = nn.functional.pad(self.linear(rows.new_zeros(1, rows.shape[1])), padding)
-        return torch.addmm(bias.T, matrix.T, rows.T).T.unflatten(0, x.shape[:-1])
+        matrix = nn.functional.pad(self.linear.matrix(), (0, 0, 0, self._zeros)).to(x.dtype)
+        y = matrix @ x.flatten(0, -2).T
+        bias = self.linear.bias if self.constant is None else self.constant
+        if bias is not None:
+            y = y + spread(bias.to(y.dtype), self.scalars, y.shape[0])[:, None]
+        return y.T.unflatten(0, x.shape[:-1])
 
 
 class _Project(nn.Module):
