@@ -21,7 +21,7 @@ from eqops import data, groups
 from eqops.data import Sample
 from eqops.training import OutOfRangeWarning, Surrogate, train
 
-STEP = 1e-6
+STEPS = 1e-6, 1e-7  # an error that falls with the step is that of the difference
 OPTIONS: dict[str, dict[str, Any]] = {
     "steerable": {"width": 16, "depth": 2},
     "eqgino": {"size": 8, "width": 8, "radius": 0.4},
@@ -30,18 +30,20 @@ Objective = Callable[[Sample], Tensor]
 
 
 def errors(objective: Objective, shape: Sample) -> list[float]:
-    """Relative errors for a stretch, a smooth warp and noise at every point."""
+    """For each step, the largest relative error over a stretch, a smooth warp and noise."""
     torch.manual_seed(0)
     offsets = shape.pos - shape.pos.mean(0)
     radius = offsets.square().sum(1).mean().sqrt()
     warp = radius * (offsets / radius @ torch.randn(3, 3).double() + 1).sin()
     pos = shape.pos.clone().requires_grad_()
     (gradient,) = torch.autograd.grad(objective(replace(shape, pos=pos)), pos)
-    found = []
-    for along in (offsets * torch.eye(3)[0], warp, 0.03 * radius * torch.randn_like(warp)):
-        up, down = (objective(replace(shape, pos=shape.pos + h * along)) for h in (STEP, -STEP))
-        found.append(abs((gradient * along).sum() * 2 * STEP / (up - down) - 1).item())
-    return found
+    moves = offsets * torch.eye(3)[0], warp, 0.03 * radius * torch.randn_like(warp)
+
+    def error(move: Tensor) -> float:
+        up, down = (objective(replace(shape, pos=shape.pos + x)) for x in (move, -move))
+        return abs((gradient * move).sum() * 2 / (up - down) - 1).item()
+
+    return [max(error(step * move) for move in moves) for step in STEPS]
 
 
 def problems(folder: Path, model: str) -> Iterator[tuple[str, Objective, Sample]]:

@@ -53,6 +53,11 @@ def _drag(device):
     )
 
 
+def _prepared(device):
+    path = surface(60)
+    return lambda: data.refine(data.without_specks(data.read(path)))
+
+
 def _picture(device):
     body = data.read(surface(316))
     pressure = body.field("p")
@@ -70,5 +75,6 @@ def cases() -> Iterator[Case]:
         ours, peer = (_reading(reader, volume, side) for reader in (data.read, pyvista_volume))
         name = "Read a volume, with weights and normals"
         yield Case(name, f"{size} tetrahedra", ours, peer, "pyvista: read, sizes, normals")
+    yield Case("Read, drop specks and refine", "3,600 points", _prepared)
     yield Case("Drag coefficient, with frontal area", "100,000 points", _drag)
     yield Case("Picture of truth, prediction and error", "100,000 points", _picture)

@@ -77,12 +77,15 @@ def _check_shape(x: Tensor, name: str, *shape: int | None) -> None:
         raise ValueError(f"{name} has shape {tuple(x.shape)}, but must be {expected}.")
 
 
-def check_field(values: Tensor, name: str, count: int, of: str = "points") -> None:
+def as_field(values: Any, name: str, count: int, of: str = "points") -> Tensor:
+    """Checked values, with a row for each of ``count`` points or cells."""
+    values = as_tensor(values)
     if values.ndim not in (1, 2) or len(values) != count:
         raise ValueError(
             f"{name} has shape {tuple(values.shape)}, but there are {count} {of}. It must be "
             f"({count},) or ({count}, components)."
         )
+    return values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -179,10 +182,10 @@ class Sample:
         own["directions"] = {name: vector.double() for name, vector in self.directions.items()}
         own["conditions"] = {name: float(value) for name, value in self.conditions.items()}
         for name, values in self.fields.items():
-            check_field(values, f"The array {name!r}", count)
-        for name, values in self.cell_fields.items():
-            if self.cells is not None:
-                check_field(values, f"The cell array {name!r}", len(self.cells.sizes), "cells")
+            as_field(values, f"The array {name!r}", count)
+        if self.cells is not None:
+            for name, values in self.cell_fields.items():
+                as_field(values, f"The cell array {name!r}", len(self.cells.sizes), "cells")
         for name, vector in self.directions.items():
             _check_shape(vector, f"The direction {name!r}", 3)
 
@@ -241,7 +244,7 @@ class Sample:
         A point that no cell uses takes the value of the nearest one that a cell does.
         """
         cells, cell = self._incidence()
-        check_field(values, "values", len(cells.sizes), "cells")
+        values = as_field(values, "values", len(cells.sizes), "cells")
         share = (cells.sizes / cells.offsets.diff().clamp(min=1))[cell]
         weightless = add_up(cells.nodes, share, len(self.pos)) == 0
         share = share.masked_fill(weightless[cells.nodes], 1)
@@ -259,7 +262,7 @@ class Sample:
     def to_cells(self, values: Tensor) -> Tensor:
         """Average point values over the nodes of each cell."""
         cells, cell = self._incidence()
-        check_field(values, "values", len(self.pos))
+        values = as_field(values, "values", len(self.pos))
         return _average(values, cells.nodes, cell, self.pos.new_ones(len(cell)), len(cells.sizes))
 
     def _incidence(self) -> tuple[Cells, Tensor]:

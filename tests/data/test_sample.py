@@ -14,7 +14,7 @@ def test_cell_values_reach_the_points_with_their_integral():
     values = torch.randn(len(triangles), 3, dtype=torch.float64)
     sample = Sample.from_triangles(points, triangles, cell_fields={"Shear": values})
     assert_allclose(sample.weights @ sample.field("shear"), sample.cells.sizes @ values)
-    assert_allclose(sample.to_cells(sample.pos), points[triangles].mean(1), atol=1e-15)
+    assert_allclose(sample.to_cells(points), points[triangles].mean(1), atol=1e-15)
     with pytest.raises(ValueError, match=r"no array 'p'.*'Shear'"):
         sample.field("p")
 

@@ -25,8 +25,11 @@ def reading(path: Path, worded: type[Exception] = ValueError) -> Iterator[None]:
     try:
         if not path.is_file() and not path.is_dir():
             raise Refusal("There is no such file.")
-        if path.is_file() and not path.stat().st_size and path.suffix != ".foam":
-            raise Refusal("It is empty. Export or copy it again.")
+        if path.is_file() and path.stat().st_size < 200 and path.suffix != ".foam":
+            if not (content := path.read_bytes()):
+                raise Refusal("It is empty. Export or copy it again.")
+            if content.startswith(b"version https://git-lfs"):
+                raise Refusal("It is only a Git LFS pointer to the file. Run git lfs pull.")
         yield
     except (ReadError, ImportError, Warning):
         raise

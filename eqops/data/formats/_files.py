@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from .._sample import Sample, as_array, check_field
+from .._sample import Sample, as_array, as_field
 from ._choice import Choice, Contents
 from ._errors import reading
 from ._finding import case_name, companions
@@ -69,8 +69,7 @@ def _attach(mesh: DataSet, fields: Mapping[str, Tensor], cell_fields: Mapping[st
         (mesh.GetCellData(), cell_fields, mesh.GetNumberOfCells(), "cells"),
     ]:
         for name, values in arrays.items():
-            check_field(values, f"The array {name!r}", count, of)
-        set_arrays(data, {name: as_array(values) for name, values in arrays.items()})
+            set_arrays(data, {name: as_array(as_field(values, f"The array {name!r}", count, of))})
 
 
 def _as_mesh(sample: Sample, poly: bool | None = None) -> DataSet:

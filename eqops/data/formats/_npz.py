@@ -17,7 +17,7 @@ from ._notes import KEY, notes_of, parse_notes
 
 _GROUPS = ("fields", "cell_fields", "conditions", "directions")
 _GEOMETRY = ("pos", "weights", "normals", "faces")
-_COORDINATES = ("pos", "points")
+_COORDINATES = ("pos", "points", "vertices")
 
 
 def write_npz(sample: Sample, path: Path) -> None:

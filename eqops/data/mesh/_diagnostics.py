@@ -5,7 +5,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .._sample import Sample, as_array, check_field, faces_of
+from .._sample import Sample, as_array, as_field, faces_of
 from ._connectivity import Edges, connect
 from ._polygons import at_corners, centre_and_radius
 
@@ -29,7 +29,7 @@ def roughness(sample: Sample, values: Tensor) -> float:
 
     It is near 0 for a field that the mesh resolves, and near 1 for values in the wrong order.
     """
-    check_field(values, "values", len(sample.pos))
+    values = as_field(values, "values", len(sample.pos))
     corners = at_corners(values.double().reshape(len(values), -1), faces_of(sample))
     start, end = corners.flatten(0, 1), corners.roll(1, 1).flatten(0, 1)
     order = torch.from_numpy(np.random.default_rng(0).permutation(len(end))).to(end.device)

@@ -170,16 +170,18 @@ def _cone_volumes(points: Tensor, block: Block, tips: Tensor | None) -> Tensor:
 
 
 def _unshared(walls: Sequence[Walls], labels: ndarray) -> list[Walls]:
-    """Keep the faces that only one cell has."""
+    """Keep the faces that only one cell has, less those collapsed to a line."""
     # A sum of random 64-bit numbers names a set of points whatever their order.
     code = np.random.default_rng(0).integers(2**64, size=len(labels), dtype=np.uint64)[labels]
-    keys = []
+    keys, real = [], []
     for wall in walls:
         columns = [code.take(wall.nodes[:, i]) for i in set().union(*wall.face)]
         for i, j in combinations(range(len(columns)), 2):
             columns[j][columns[j] == columns[i]] = 0  # a collapsed cell repeats a point
         keys.append(reduce(np.add, columns))
-    masks = np.split(occurs_once(np.concatenate(keys)), np.cumsum([len(key) for key in keys])[:-1])
+        real.append(sum(column != 0 for column in columns) > 2)
+    alone = occurs_once(np.concatenate(keys)) & np.concatenate(real)
+    masks = np.split(alone, np.cumsum([len(key) for key in keys])[:-1])
     kept = zip(walls, map(np.flatnonzero, masks), strict=True)
     return [Walls(wall.nodes[rows], wall.face, wall.sign[rows]) for wall, rows in kept]
 

@@ -98,10 +98,12 @@ def measure_polygons(points: Tensor, block: Tensor) -> Polygons:
         else:
             sectors = _root(dot(triangles, triangles))
             shares = (sectors + sectors.roll(1, 0)) * ratio(area, 2 * sectors.sum(0))
+            # Solvers store a triangle as a quadrilateral with a repeated corner, which counts once.
+            before = before.where(dot(before, before) > 0, before.roll(1, 1))
             sine = dot(_cross(before, after), unit) + 0.0
         # An edge of no length would give atan2 a zero of either sign, and get a NaN derivative.
         cosine = dot(before, after)
-        angles = torch.pi - torch.atan2(sine, cosine.masked_fill((sine == 0) & (cosine == 0), 1))
+        angles = torch.pi - torch.atan2(sine, cosine.masked_fill((sine == 0) & (cosine == 0), -1))
         longest = _root(dot(after, after).amax(0))
         for target, values in zip(
             result[1:], (centre, unit, area, longest, shares, angles), strict=True

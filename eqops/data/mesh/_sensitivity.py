@@ -8,7 +8,7 @@ import scipy
 import torch
 from torch import Tensor
 
-from .._sample import Sample, as_array, check_field
+from .._sample import Sample, as_array, as_field
 from ._diagnostics import connectivity
 from ._polygons import centre_and_radius
 
@@ -90,7 +90,7 @@ def smooth_peak(sample: Sample, values: Tensor, sharpness: float = 4.0) -> Tenso
     >>> round(smooth_peak(cloud, torch.tensor([1.0, 2, 3, 10]), 40).item(), 1)
     9.9
     """
-    check_field(values, "values", len(sample.pos))
+    values = as_field(values, "values", len(sample.pos))
     if not sharpness > 0:
         raise ValueError(f"sharpness is {sharpness}, but must be positive.")
     used = sample.weights > 0

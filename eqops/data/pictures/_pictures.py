@@ -12,7 +12,7 @@ from torch import Tensor
 
 from eqops._extras import require
 
-from .._sample import Sample, as_array, as_tensor, check_field, dimension_of
+from .._sample import Sample, as_array, as_field, dimension_of
 from ..formats._replacing import replacing
 from ._views import View, cloud_view, project, section_view, surface_view
 
@@ -73,9 +73,10 @@ def plot_comparison(
     >>> figure = plot_comparison(body, body.pos[:, 0], body.pos[:, 0] ** 2 / 2, "errors.png")
     """
     matplotlib = require("matplotlib", "train")
-    check_field(as_tensor(truth), "truth", len(sample.pos))
-    check_field(as_tensor(prediction), "prediction", len(sample.pos))
-    true, predicted = (as_array(x).astype(float).reshape(len(x), -1) for x in (truth, prediction))
+    true, predicted = (
+        as_array(as_field(x, name, len(sample.pos))).astype(float).reshape(len(x), -1)
+        for name, x in {"truth": truth, "prediction": prediction}.items()
+    )
     if true.shape != predicted.shape:
         raise ValueError(f"truth has shape {true.shape}, but prediction has {predicted.shape}.")
     upward = as_array(sample.directions.get("up", (0, 0, 1)) if up is None else up).astype(float)

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..._checks import collapsed
 from ...bases import estimate_normals
 from ...bases._weights import cloud_dimension
-from .._sample import Sample, as_array, as_tensor, check_field
+from .._sample import Sample, as_array, as_field
 from ..mesh._polygons import centre_and_radius
 from ._candidates import candidates
 from ._matching import Field, Match, Shape
@@ -52,8 +52,7 @@ class Case:
         self._confirmed: dict[bytes, bool] = {}
 
     def _field(self, name: str, values: Tensor, irreps: Irreps | str) -> Field:
-        values, irreps = as_tensor(values), Irreps(irreps)
-        check_field(values, name, len(self.weights))
+        values, irreps = as_field(values, name, len(self.weights)), Irreps(irreps)
         array = as_array(values.double()).reshape(len(values), -1)
         if array.shape[1] != irreps.dim:
             raise ValueError(f"{name} has {array.shape[1]} components; {irreps} has {irreps.dim}.")

@@ -78,7 +78,9 @@ def test_missing_unknown_and_oversized_files(tmp_path):
     )
     (tmp_path / "stray.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 4\n")
     (tmp_path / "nan.obj").write_text("v 0 0 nan\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+    (tmp_path / "lfs.vtp").write_text("version https://git-lfs.github.com/spec/v1\nsize 9\n")
     for name, message in {
+        "lfs.vtp": "git lfs pull",
         "none.vtp": "no such file",
         "body.step": "not one that eqops reads",
         "huge.vtk": "over the limit",

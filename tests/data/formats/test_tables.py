@@ -62,7 +62,7 @@ REFUSED = {
     "'3 Pa'": "x,y,z,p\n0,0,0,3 Pa\n1,0,0,4 Pa\n",
     "'#REF!' in row 13": CLEAN + "#REF!,2,3,4,5,6,7\n",
     "not UTF-8": CLEAN.encode("utf-16"),
-    "pos has 1 NaN or infinite": CLEAN + "1,,3,4,5,6,7\n",
+    "Row 13 below the header lacks a finite coordinate": CLEAN + "1,,3,4,5,6,7\n",
 }
 
 

@@ -184,6 +184,13 @@ def test_collapsed_hexahedra_and_unmerged_pieces_have_no_inner_walls(tmp_path):
         assert_allclose(sample.weights.sum(), 8)
 
 
+def test_tetrahedra_stored_as_collapsed_hexahedra_keep_their_normals(tmp_path):
+    solid = block_of(CellType.TETRA)
+    nodes = solid.cells_dict[CellType.TETRA][:, [0, 1, 2, 2, 3, 3, 3, 3]]
+    bricks = pv.UnstructuredGrid({CellType.HEXAHEDRON: nodes}, solid.points)
+    assert_allclose(*(through_file(mesh, tmp_path).normals for mesh in (solid, bricks)), atol=1e-12)
+
+
 def test_the_wall_of_a_cavity_faces_into_it(tmp_path):
     solid = pv.ImageData(dimensions=(4, 4, 4)).cast_to_unstructured_grid().remove_cells([13])
     sample = through_file(solid, tmp_path)

@@ -55,6 +55,8 @@ def read_points(path: Path, choice: Choice) -> Sample:
             f"Points:1, Points:2, nor x and y. Its columns are: {', '.join(map(repr, table))}."
         )
     pos = as_tensor(joined.arrays.pop(key))
+    if bad := (~pos.isfinite().all(1)).nonzero()[:1].flatten().tolist():
+        raise Refusal(f"Row {bad[0] + 1} below the header lacks a finite coordinate. Correct it.")
     length = joined.units.pop(key, stated.get("Length unit"))
     units = {name or "xyz": unit for name, unit in joined.units.items()}
     return Sample(
