@@ -33,6 +33,13 @@ def _examples_run_in_scratch(request, doctest_namespace):
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
 
 
+@pytest.fixture(autouse=True)
+def _compiling_needs_torch_2_13(monkeypatch):
+    """Older versions of Dynamo cannot trace the named tuples that hold prepared geometry."""
+    if torch.__version__ < "2.13":
+        monkeypatch.setattr(torch, "compile", lambda *_, **__: pytest.skip("needs PyTorch 2.13"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real meshes, which is not part of the repository."""

@@ -8,7 +8,9 @@ from tests.testing.zoo.catalogue import MAKERS
 
 DTYPES = list(FAULT)
 CASES = [(name, DTYPES[i % 2]) for i, name in enumerate(MAKERS)]
-CASES += [("e3nn_network_built_in_float32_with_fault", dtype) for dtype in DTYPES]
+# Each precision takes its own way through the tester for these.
+BOTH = "e3nn_network_built_in_float32_with_fault", "fault_behind_a_small_constant"
+CASES += [(name, dtype) for name in BOTH for dtype in DTYPES]
 
 
 @pytest.mark.filterwarnings("ignore:`torch.jit")

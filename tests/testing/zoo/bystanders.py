@@ -215,3 +215,13 @@ def frames_with_an_arbitrary_roll(eps):
     scale = Apply(lambda x: x * torch.tensor([[2.0], [1], [1]]))
     model = Wire(wiring, frames=Apply(frames), scale=scale, act=nn.SiLU(), last=Gate())
     return broken(Entry(model, torch.randn(24, 3), Points(), "1o", "SO3"), "act")
+
+
+def fault_among_rows_that_cannot_be_compared(eps):
+    """As in GINO's encoder, the number of edges depends on the orientation."""
+
+    def wiring(self, v):
+        i, j = ((v[:, None] - v).abs().amax(-1) < 1).nonzero().T
+        return torch.zeros_like(v).index_add(0, i, self.kernel(v[j]))
+
+    return broken(on_vectors(chain(a=Gate(), encoder=Wire(wiring, kernel=Gate()))), "encoder")
