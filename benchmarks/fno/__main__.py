@@ -29,7 +29,7 @@ SIZES: dict[str, dict[str, tuple[Size, ...]]] = {
         "FNO": ((8, 8, 2), (8, 12, 2), (12, 8, 2), (12, 12, 2), (24, 8, 2), (16, 12, 3)),
     },
     "2D Darcy": {
-        "EqFNO": ((4, 6, 2), (8, 6, 1), (8, 6, 2), (16, 6, 1), (4, 10, 1), (8, 10, 1)),
+        "EqFNO": ((3, 6, 2), (4, 6, 2), (4, 8, 2), (6, 6, 2), (8, 6, 2), (4, 6, 3)),
         "FNO": ((8, 6, 2), (8, 10, 2), (12, 6, 2), (12, 6, 4), (24, 6, 2), (16, 10, 3)),
     },
     "3D Navier-Stokes": {
@@ -122,17 +122,22 @@ def main() -> None:
         "| Problem | Model | Width, modes, layers | Rate | Parameters | Steps | Error | Rollout |"
     )
     print("|---|---|---|--:|--:|--:|--:|--:|")
-    for task, name in ((t, n) for t in PROBLEMS for n in MODELS):
-        if not re.search(args.only, f"{task} {name}"):
-            continue
-        size, rate = search(args.log, task, name, args.seconds)
-        runs = [run(args.log, task, name, size, rate, args.seconds, seed) for seed in range(3)]
-        row = [task, name, size, rate, f"{runs[0]['parameters']:,}"]
-        row.append(round(mean(each["steps"] for each in runs)))
-        for score in ("error", "rollout"):
-            values = [each[score] for each in runs if score in each]
-            row.append(f"{mean(values):.4f} ± {stdev(values):.4f}" if values else "")
-        print("|", " | ".join(map(str, row)), "|", flush=True)
+    for task in PROBLEMS:
+        names = [name for name in MODELS if re.search(args.only, f"{task} {name}")]
+        chosen = {name: search(args.log, task, name, args.seconds) for name in names}
+        # The models take turns, so that a slow spell of the machine falls on all of them.
+        seeds = [
+            {name: run(args.log, task, name, *chosen[name], args.seconds, seed) for name in names}
+            for seed in range(3)
+        ]
+        for name in names:
+            runs = [each[name] for each in seeds]
+            row = [task, name, *chosen[name], f"{runs[0]['parameters']:,}"]
+            row.append(round(mean(each["steps"] for each in runs)))
+            for score in ("error", "rollout"):
+                values = [each[score] for each in runs if score in each]
+                row.append(f"{mean(values):.4f} ± {stdev(values):.4f}" if values else "")
+            print("|", " | ".join(map(str, row)), "|", flush=True)
 
 
 if __name__ == "__main__":

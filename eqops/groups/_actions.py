@@ -70,13 +70,13 @@ def move_cells(field: Tensor, matrix: Tensor, dims: tuple[int, ...]) -> Tensor:
     tensor([[2, 4],
             [1, 3]])
     """
-    exact = matrix.double().round()
-    identity = torch.eye(len(dims)).to(exact)
-    if (matrix - exact).abs().max() > 1e-6 or not torch.equal(exact @ exact.T, identity):
+    whole = matrix.double().round()
+    identity = torch.eye(len(dims)).to(whole)
+    if (matrix - whole).abs().max() > 1e-6 or not torch.equal(whole @ whole.T, identity):
         raise ValueError(
             f"{matrix.tolist()} does not map a {len(dims)}D grid onto itself. Only signed "
             "permutation matrices do: take one from cube_symmetries(), or resample the field."
         )
-    sources = tuple(dims[i] for i in exact.abs().argmax(1).tolist())
-    flipped = [dim for dim, sign in zip(dims, exact.sum(1).tolist(), strict=True) if sign < 0]
+    sources = tuple(dims[i] for i in whole.abs().argmax(1).tolist())
+    flipped = [dim for dim, sign in zip(dims, whole.sum(1).tolist(), strict=True) if sign < 0]
     return field.movedim(sources, dims).flip(flipped)

@@ -3,8 +3,9 @@
 from typing import Any
 
 from ._averaged import FrameAveraged
-from ._eqfno import EqFNO, rollout
+from ._eqfno import EqFNO
 from ._posed import Posed
+from ._rollout import rollout
 from .eqgino._factory import factory as _eqgino
 from .eqgino._geometry import EqGINOGeometry
 from .eqgino._model import EqGINO

@@ -1,6 +1,6 @@
-"""A Fourier neural operator on irreps fields, and time stepping with it."""
+"""A Fourier neural operator on irreps fields."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
@@ -8,7 +8,6 @@ from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
 from .._checks import check_finite
-from .._interface import interface
 from ..groups import as_irreps, harmonic_irrep, ndim_of
 from ..nn import Conditioning, Gate, Linear, Norm, Quadratic, Sequential, irrep_columns
 from ..nn._copies import check_features, spread
@@ -27,9 +26,9 @@ class EqFNO(Sequential):
 
     P lifts each cell to the hidden irreps, each B is a :class:`~eqops.spectral.FourierBlock`, and
     Q reads the output. The standard model, from :meth:`build`, is equivariant under the cube's 48
-    symmetries (Oh), or the square's 8 (D4), as far as they keep each axis's spacing and boundary,
-    and under whole-cell shifts along periodic axes. Its weights serve any grid that holds its
-    modes.
+    symmetries (Oh), or the square's 8 (D4), as far as they preserve each axis's spacing and
+    boundary, and under whole-cell shifts along periodic axes. Its weights apply to any grid that
+    resolves its modes.
 
     ``model(x, *, conditions=None, spacing=None)`` maps ``(batch, *cells, irreps_in.dim)`` to
     ``(batch, *cells, irreps_out.dim)``; ``conditions`` is ``(batch, C)``.
@@ -126,64 +125,6 @@ class EqFNO(Sequential):
         return super().forward(x, **keywords)
 
 
-def rollout(
-    step: Callable[..., Tensor], x: Tensor, steps: int, *, residual: bool = False, **keywords: Any
-) -> Tensor:
-    """Apply ``step`` to its own output, and return the states after 1 to ``steps`` steps.
-
-    Gradients flow through every step; use ``torch.no_grad()`` to predict.
-
-    Parameters
-    ----------
-    step : callable
-        Maps a state ``(batch, ...)`` to the next. It also receives ``keywords``. With ``pos=`` it
-        is called as a point model is, ``step(pos, x, ...)``, and the state is ``(points, C)``.
-    residual : bool
-        ``step`` returns the change of the state, which is usually easier to learn.
-
-    Returns
-    -------
-    Tensor
-        ``(batch, steps, ...)``, or ``(points, steps, C)``.
-
-    Examples
-    --------
-    >>> rollout(lambda x: x / 2, torch.tensor([8.0]), 3)
-    tensor([[4., 2., 1.]])
-    """
-    if steps < 1:
-        raise ValueError(f"steps={steps} leaves nothing to return. Pass 1 or more.")
-    given, made = (Irreps(getattr(step, name, "")) for name in ("irreps_in", "irreps_out"))
-    if given.simplify() != made.simplify():
-        raise ValueError(
-            f"The step maps {given} to {made}, so it cannot take its own output. Give it equal "
-            "irreps, or wrap it in a function that adds the inputs which stay fixed."
-        )
-    if keywords.get("query") is not None:
-        raise ValueError(
-            "With query= the output lies on other points than the next step reads. Leave it out, "
-            "and call the model with query= on the last state."
-        )
-    states = []
-    for _ in range(steps):
-        y = _call(step, x, keywords)
-        if y.shape != x.shape:
-            raise ValueError(
-                f"The step maps shape {tuple(x.shape)} to {tuple(y.shape)}. It must keep the shape."
-            )
-        x = x + y if residual else y
-        states.append(x)
-    return torch.stack(states, 1)
-
-
-def _call(step: Callable[..., Tensor], x: Tensor, keywords: dict[str, Any]) -> Tensor:
-    """Points come first, unless the step names them after its state, as ``f(x, pos)`` does."""
-    _, named, reads_points = interface(step)
-    if "pos" not in keywords or "pos" in named or not reads_points:
-        return step(x, **keywords)
-    return step(keywords["pos"], x, **{k: v for k, v in keywords.items() if k != "pos"})
-
-
 class _Lift(nn.Module):
     """A linear map onto the hidden irreps. Those that the input lacks start at zero.
 
@@ -220,7 +161,7 @@ class _Lift(nn.Module):
 
 
 class _Project(nn.Module):
-    """A convolution, plus a linear map that carries the modes beyond its cutoff."""
+    """A convolution, plus a linear map that passes the modes beyond its cutoff."""
 
     maps, keywords = ("grid", "grid"), ("spacing",)
 

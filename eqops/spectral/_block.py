@@ -11,9 +11,9 @@ class FourierBlock(nn.Module):
 
     .. math:: h = x + K x, \qquad y = h + N(h)
 
-    The sums carry the modes that K cuts off. The block is equivariant under the group that both
-    parts share, and keeps the shape ``(batch, *cells, irreps.dim)``. A call passes ``spacing=``
-    and ``conditions=`` to the parts that take them.
+    The skip connections pass the modes that K cuts off. The block is equivariant under the group
+    that both parts share, and keeps the shape ``(batch, *cells, irreps.dim)``. A call passes
+    ``spacing=`` and ``conditions=`` to the parts that take them.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Gaussian multipliers in free space, applied one axis at a time."""
+"""Gaussian convolutions in free space, applied one axis at a time."""
 
 import math
 from collections.abc import Sequence

@@ -23,6 +23,7 @@ from ._sparse import Sparse, multiply, sparse_matrix
 from ._stencils import angular, bit_count, coupling, odd_axes
 
 _MOST_PRODUCTS = 2**23  # for each path; beyond this the matrices cost more than sorting by orbit
+_LISTING_COST = 64  # of a coefficient, in products
 
 
 class ByMode(NamedTuple):
@@ -68,8 +69,8 @@ def plan_by_mode(design: Design, spectrum: Spectrum) -> ByMode | None:
     degrees = sorted({path.l for path in design.paths})
     dims = [harmonic_irrep(l, design.components).dim for l in degrees]
     width_in, width_out = (sum(ir.dim for ir in irreps) for irreps in (sources, targets))
-    products = len(k) * sum(dims) * design.radial(radius[:1], 0).shape[1] * width_in * width_out
-    if products > _MOST_PRODUCTS * len(design.paths):
+    coefficients = sum(dims) * design.radial(radius[:1], 0).shape[1] * width_in * width_out
+    if (len(k) + _LISTING_COST) * coefficients > _MOST_PRODUCTS * len(design.paths):
         return None
 
     def sort(irreps: list[Irrep], factors: Tensor) -> Sparse:

@@ -12,7 +12,9 @@ from .._compute.eager import is_plain_eager
 from .._compute.matmul import matmul
 from ..groups import join_irreps
 from . import _stencils
+from ._axis import is_channel_major, linear_map
 from ._design import Design, Spectrum
+from ._hartley import Axis, Cells, analyse, synthesise
 from ._modes import snap
 from ._orbits import OrbitPartition
 from ._sparse import Sparse, multiply, sparse_matrix
@@ -35,18 +37,25 @@ class ByOrbit(NamedTuple):
     buckets: Buckets
     tables: dict[int, Tensor]  # by degree: each orbit's weight number, or its profile's values
     matrices: list[Sparse]
-    outputs: list[tuple[int, list[tuple[int, int, int, int]]]]  # see multiply_by_orbit
+    # For each output its matrix, and for each of its paths the block, degree, matrix and weight.
+    outputs: list[tuple[int, list[tuple[int, int, int, int]]]]
 
 
-def multiply_by_orbit(spectrum: Tensor, weights: list[Tensor], plan: ByOrbit) -> Tensor:
-    """From ``(batch, slots, channels in)`` to ``(batch, slots, channels out)``."""
+def convolve_by_orbit(
+    x: Tensor, weights: list[Tensor], plan: ByOrbit, axes: list[Axis], cells: Cells
+) -> Tensor:
+    """Convolve a field. No result outlives the next step, since fresh pages are slow."""
+    return synthesise(_multiply(analyse(x, axes), weights, plan), axes, cells, is_channel_major(x))
+
+
+def _multiply(spectrum: Tensor, weights: list[Tensor], plan: ByOrbit) -> Tensor:
     slots, widths = spectrum.shape[1], [copies * dim for copies, dim in plan.blocks]
     blocks = spectrum.split(widths, 2) if len(widths) > 1 else [spectrum]
     rows, outputs = {}, []
     for i in sorted({path[0] for _, paths in plan.outputs for path in paths}):
         rows[i] = blocks[i].unflatten(2, (plan.groups, -1, plan.blocks[i][1]))
         rows[i] = rows[i].permute(1, 2, 4, 0, 3).contiguous().flatten(0, 2)
-    del spectrum, blocks  # no result outlives the next step, since fresh pages are slow
+    del spectrum, blocks
     for n, (scatter, paths) in enumerate(plan.outputs, 1):
         inputs = [multiply(plan.matrices[gather], rows[source]) for source, _, gather, _ in paths]
         if n == len(plan.outputs):
@@ -163,7 +172,12 @@ def _mix(
 def _at_orbits(weight: Tensor, table: Tensor) -> Tensor:
     if table.is_floating_point():
         return (table @ weight.flatten(1)).unflatten(1, weight.shape[1:])
-    return weight.index_select(0, table)
+    if table.shape[0] < weight.shape[0]:
+        return weight.index_select(0, table)
+    # Undoing a permutation is faster than the general gradient, which adds to zeros.
+    return linear_map(
+        weight, lambda w: w.index_select(0, table), lambda w: w.index_select(0, table.argsort())
+    )
 
 
 def _counts(buckets: Buckets) -> list[int]:

@@ -1,4 +1,4 @@
-"""Learnable convolutions that commute with the symmetries of the grid."""
+"""Learnable convolutions that are equivariant under the symmetries of the grid."""
 
 import math
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from ..groups import as_irreps, harmonic_irrep, ndim_of
 from ._design import Groups
 from ._domain import Boundary, Spacing, boundaries, check_positive
 from ._engine import SpectralConv
+from ._hartley import Cells
 from ._orbits import OrbitPartition, orbit_partition
 from ._profiles import Profile, SplineProfile
 
@@ -33,8 +34,8 @@ class IsotropicSpectralConv(SpectralConv):
         Keep ``|k| < modes``, in cycles per unit length. By default, keep all that ``radial`` has.
     radial : OrbitPartition or callable, optional
         One weight for each orbit of :func:`orbit_partition`, or for each function of a profile.
-        The default is the exact shells of the unit cube if only ``modes`` is given, and
-        otherwise a :class:`SplineProfile`.
+        The default is one weight for each radius in the unit cube if only ``modes`` is given,
+        and otherwise a :class:`SplineProfile`.
     groups : int or "depthwise"
         Mix only within this many consecutive groups of each block. ``"depthwise"`` joins each
         copy to the copy of the same number, in blocks of the same multiplicity.
@@ -126,7 +127,7 @@ class SteerableSpectralConv(SpectralConv):
     irreps_in, irreps_out, modes, groups, spacing, padding, boundary
         As for :class:`IsotropicSpectralConv`, which also describes ``paths`` and ``weights``.
     radial : OrbitPartition or callable, optional
-        By default a :class:`SplineProfile`, whose weights serve any resolution and any box.
+        By default a :class:`SplineProfile`, whose weights apply to any resolution and any box.
     ndim : int, optional
         2 for fields in a plane, where ``1o`` has two components and vorticity is ``0o``.
 
@@ -179,7 +180,7 @@ class SteerableSpectralConv(SpectralConv):
         degrees = range(source.l + target.l + 1)
         return [l for l in degrees if target in list(source * harmonic_irrep(l, self.ndim))]
 
-    def _check(self, x: Tensor, cells: Sequence[Tensor] | None) -> None:
+    def _check(self, x: Tensor, cells: Cells) -> None:
         super()._check(x, cells)
         if self.ndim == 3 and self._pseudoscalars and 1 in x.shape[1:-1]:
             raise ValueError(

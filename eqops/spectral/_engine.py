@@ -10,9 +10,8 @@ from e3nn.o3 import Irrep, Irreps
 from torch import Tensor, nn
 
 from ..groups import ndim_of
-from ._axis import is_channel_major
 from ._by_mode import ByMode, convolve_by_mode
-from ._by_orbit import multiply_by_orbit
+from ._by_orbit import convolve_by_orbit
 from ._design import Design, Groups, Path
 from ._domain import (
     Boundary,
@@ -24,7 +23,7 @@ from ._domain import (
     per_axis,
     planar_form,
 )
-from ._hartley import analyse, synthesise
+from ._hartley import Cells
 from ._modes import check_resolved
 from ._orbits import OrbitPartition
 from ._plan import Plan, make_plan
@@ -92,9 +91,7 @@ class SpectralConv(nn.Module):
         """The degrees of the harmonics that couple two irreps."""
         raise NotImplementedError
 
-    def forward(
-        self, x: Tensor, *, spacing: Spacing = None, cells: Sequence[Tensor] | None = None
-    ) -> Tensor:
+    def forward(self, x: Tensor, *, spacing: Spacing = None, cells: Cells = None) -> Tensor:
         """Convolve a field whose cells have the sides ``spacing``, by default the layer's own.
 
         ``cells`` holds a tensor of indices for each axis. Only that part of the result is computed.
@@ -110,13 +107,12 @@ class SpectralConv(nn.Module):
         weights = list(self.weights)
         if plan.by_orbit is None:
             return convolve_by_mode(x, weights, cast(ByMode, plan.by_mode), plan.axes, cells)
-        spectrum = multiply_by_orbit(analyse(x, plan.axes), weights, plan.by_orbit)
-        return synthesise(spectrum, plan.axes, cells, is_channel_major(x))
+        return convolve_by_orbit(x, weights, plan.by_orbit, plan.axes, cells)
 
     def extra_repr(self) -> str:
         return f"{self.irreps_in} -> {self.irreps_out}, modes={self.modes}, groups={self.groups}"
 
-    def _check(self, x: Tensor, cells: Sequence[Tensor] | None) -> None:
+    def _check(self, x: Tensor, cells: Cells) -> None:
         irreps = None if torch.compiler.is_compiling() else self._forms.get(x.shape[-1])
         check_field(x, self.ndim, self.irreps_in if irreps is None else irreps)
         if cells is not None and len(cells) != self.ndim:
@@ -177,7 +173,7 @@ def _fixed(number: Any) -> Any:
 
 
 def _gaps(padding: float | Sequence[float], boundary: tuple[str, ...]) -> tuple[float, ...]:
-    """The padding of each axis. One number serves those that are periodic."""
+    """The padding of each axis. One number applies to those that are periodic."""
     gaps = per_axis(padding, len(boundary), "padding")
     for gap in gaps:
         check_positive(gap or None, "padding")

@@ -1,4 +1,4 @@
-"""Orbits of the cells of a convolution kernel, and the kernels that commute with a group."""
+"""Orbits of the cells of a convolution kernel, and the equivariant kernels."""
 
 import math
 from collections.abc import Sequence
@@ -57,7 +57,7 @@ class KernelOrbits:
         if ndim < 2 or cells > _MOST_CELLS:
             raise ValueError(
                 f"The kernel {self.shape} must have two or three axes, and at most 15^3 cells. "
-                "For a wider reach, use a SteerableSpectralConv."
+                "For a wider receptive field, use a SteerableSpectralConv."
             )
         with torch.device("cpu"):
             group_or_all = finite_group("Oh" if group is None else group, ndim)

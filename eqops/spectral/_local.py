@@ -20,7 +20,7 @@ from ._kernel_orbits import KernelOrbits
 
 
 class SteerableGridConv(nn.Module):
-    r"""A local convolution between irreps fields, with any kernel that commutes with a group.
+    r"""A local convolution between irreps fields, equivariant under a finite group.
 
     .. math:: y(p) = b + \sum_c K(c)\, x(p + c)
 
@@ -38,7 +38,7 @@ class SteerableGridConv(nn.Module):
         Outputs must lie symmetrically, so a stride of 2 takes an even kernel on an even grid, and
         an odd kernel on an odd grid, of which it keeps the first and last cells.
     group : str, generators or FiniteGroup, optional
-        Any finite group that keeps the kernel's box, such as ``"D4"`` under gravity along z. By
+        Any finite group that preserves the kernel's box, such as ``"D4"`` under gravity along z. By
         default all of its symmetries: Oh for a cube, and D4 for a square.
     boundary : {"periodic", "wall", "dirichlet", "neumann"}, or one for each axis
         Beyond a ``"wall"`` the field is zero, and beyond the last two it is odd or even.
@@ -177,5 +177,5 @@ def _check_boundary(boundary: tuple[Side, ...], matrices: Tensor) -> None:
         if exchanged[i][j] and boundary[i] != boundary[j]:
             raise ValueError(
                 f"The group exchanges axes {i} and {j}, whose boundaries {boundary} differ, so the "
-                "layer cannot commute with it. Name a smaller group, or leave it out."
+                "layer cannot be equivariant under it. Name a smaller group, or leave it out."
             )

@@ -25,7 +25,7 @@ def test_random_elements_are_uniform():
 
 
 @pytest.mark.parametrize("l", range(6))
-def test_wigner_d_turns_e3nn_harmonics(l):
+def test_wigner_d_rotates_e3nn_harmonics(l):
     x, g = torch.randn(20, 3).double(), -groups.random_rotation()
     y = o3.spherical_harmonics(l, x, True)
     turned = groups.transform_features(y, o3.Irreps([(1, (l, (-1) ** l))]), g)
@@ -64,7 +64,7 @@ def test_grids_refuse_other_rotations():
 
 
 @pytest.mark.parametrize(("symmetric", "irreps"), [(False, "0e + 1e + 2e"), (True, "0e + 2e")])
-def test_cartesian_tensors_turn_as_their_irreps(symmetric, irreps):
+def test_cartesian_tensors_rotate_as_their_irreps(symmetric, irreps):
     t, g = torch.randn(5, 3, 3).double(), -groups.random_rotation()
     t = t + t.mT if symmetric else t
     x = groups.tensor_to_irreps(t, symmetric=symmetric)

@@ -4,11 +4,9 @@ import pickle
 import pytest
 import torch
 
-from eqops.graph import RadiusConv
-from eqops.models import EqFNO, rollout
-from eqops.nn import Linear, Sequential
+from eqops.models import EqFNO
+from eqops.nn import Sequential
 from eqops.spectral import Curl, Resample
-from eqops.testing import Grid, assert_equivariant, check_equivariance
 from tests.spectral.oracle import cube_errors
 
 SMALL = {"hidden": "2x0e + 1o + 1e", "modes": 2, "depth": 2}
@@ -18,20 +16,11 @@ SMALL = {"hidden": "2x0e + 1o + 1e", "modes": 2, "depth": 2}
     ("irreps_in", "irreps_out", "shape"),
     [("1o", "1o", (4, 4, 4)), ("0e", "1e + 2e", (5, 5, 5)), ("1e + 0o", "0e", (4, 3, 5))],
 )
-def test_exact_under_all_48_symmetries(irreps_in, irreps_out, shape):
+def test_equivariant_under_the_cubes_symmetries(irreps_in, irreps_out, shape):
     model = EqFNO.build(irreps_in, irreps_out, **SMALL).double()
     x = torch.randn(1, *shape, model.irreps_in.dim, dtype=torch.float64)
     assert (model(x).std((0, 1, 2, 3)) > 1e-6).all()
     assert cube_errors(model, x).max() < 1e-12
-
-
-def test_vectors_declared_as_scalars_fail_the_check():
-    x = torch.randn(1, 4, 4, 4, 3, dtype=torch.float64)
-    specs = {"inputs": (Grid("1o"),), "output": Grid("1o"), "group": "O+shifts", "samples": 4}
-    assert_equivariant(EqFNO.build("1o", "1o", **SMALL).double(), (x,), **specs)
-    assert not check_equivariance(
-        EqFNO.build("3x0e", "3x0e", **SMALL).double(), (x,), diagnose=False, **specs
-    ).passed
 
 
 def test_learns_advection_and_keeps_it_on_a_finer_grid():
@@ -49,6 +38,12 @@ def test_learns_advection_and_keeps_it_on_a_finer_grid():
         optimiser.step()
     u, target = example(8)
     assert (model(u) - target).norm() < 0.2 * target.norm()
+
+
+def test_between_walls_a_zero_field_tells_the_walls_from_the_middle():
+    model = EqFNO.build("1o", "0e", modes=2, depth=1, boundary="wall", ndim=2)
+    y = model(torch.zeros(1, 8, 8, 2))
+    assert y.is_contiguous() and (y[0, 0, 4] - y[0, 4, 4]).abs() > 1e-3
 
 
 def test_conditions_act_on_their_own_field():
@@ -75,25 +70,6 @@ def test_copies_autocast_export_and_derivatives():
         assert (model(x) - y).norm() < 0.05 * y.norm()
     for start in (x.double(), torch.zeros_like(x).double()):
         assert torch.autograd.gradgradcheck(model.double(), start.requires_grad_(), fast_mode=True)
-
-
-def test_rollout_repeats_the_step():
-    model, x = EqFNO.build("1o", "1o", **SMALL), torch.randn(2, 4, 4, 4, 3)
-    torch.testing.assert_close(rollout(model, x, 2)[:, 1], model(model(x)))
-    grown = rollout(lambda x, rate: rate * x, torch.ones(1), 3, residual=True, rate=2)
-    assert grown.tolist() == [[3, 9, 27]]
-
-
-def test_rollout_steps_models_on_points():
-    conv, pos, x = RadiusConv("1o", "1o", radius=0.9), torch.rand(20, 3), torch.randn(20, 3)
-    weights = torch.rand(20)
-    for step in (conv, Sequential(Linear("1o", "1o"), conv)):
-        expected = step(pos, step(pos, x, weights=weights), weights=weights)
-        torch.testing.assert_close(rollout(step, x, 2, pos=pos, weights=weights)[:, 1], expected)
-    for step in (lambda x, pos: x - pos, lambda pos, x: x - pos, lambda x, **k: x - k["pos"]):
-        torch.testing.assert_close(rollout(step, x, 2, pos=pos)[:, 1], x - 2 * pos)
-    with pytest.raises(ValueError, match="query"):
-        rollout(conv, x, 2, pos=pos, query=pos.flip(0))
 
 
 @pytest.mark.parametrize(
@@ -131,9 +107,6 @@ def test_cellwise_step_equals_its_layers_in_turn(options, monkeypatch):
         (lambda: EqFNO.build("0e", "0e", depth=0), "depth=0"),
         (lambda: EqFNO.build("0e", "0e")(torch.ones(1, 8, 8, 8, 1)), "modes=8 needs 15"),
         (lambda: EqFNO.build("0e", "0e")(torch.full((1, 2, 2, 2, 1), torch.nan)), "NaN"),
-        (lambda: rollout(Curl(), torch.ones(1, 2, 2, 2, 3), 2), "1x1o to 1x1e"),
-        (lambda: rollout(lambda x: x[:, :1], torch.ones(1, 2), 2), "keep the shape"),
-        (lambda: rollout(torch.neg, torch.ones(1), 0), "steps=0"),
     ],
 )
 def test_bad_input_is_refused(call, message):

@@ -5,15 +5,23 @@ from itertools import product
 import torch
 from e3nn import o3
 
-from eqops.groups import cube_symmetries, join_irreps, split_irreps, transform_grid
+from eqops.groups import join_irreps, split_irreps, transform_grid
 from eqops.spectral import OrbitPartition
+
+GENERATORS = torch.tensor(  # a cyclic shift of the axes, an exchange of two, and a reflection
+    [
+        [[0, 0, 1], [1, 0, 0], [0, 1, 0]],
+        [[0, 1, 0], [1, 0, 0], [0, 0, 1]],
+        [[-1, 0, 0], [0, 1, 0], [0, 0, 1]],
+    ]
+).double()
 
 
 @torch.no_grad()
-def cube_errors(layer, x):
-    """The relative error of equivariance under each of the 48 symmetries."""
+def cube_errors(layer, x, matrices=GENERATORS):
+    """The relative errors of equivariance. On a random field, Oh's generators prove all 48."""
     y, errors = layer(x), []
-    for g in cube_symmetries():
+    for g in matrices:
         moved = layer(transform_grid(x, layer.irreps_in, g))
         errors.append((moved - transform_grid(y, layer.irreps_out, g)).norm() / y.norm())
     return torch.stack(errors)

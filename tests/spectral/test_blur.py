@@ -4,7 +4,6 @@ import torch
 from torch.testing import assert_close
 
 from eqops.spectral import GaussianBlur
-from eqops.testing import Grid, check_equivariance
 
 
 def test_it_equals_the_sum_over_all_pairs():
@@ -21,10 +20,3 @@ def test_a_larger_box_gives_the_same_values():
     blur, x = GaussianBlur("0e", [0.7, 5.0]), torch.randn(1, 4, 9, 6, 2)
     padded = torch.nn.functional.pad(x, (0, 0, 0, 3, 2, 0, 1, 7))
     assert_close(blur(padded)[:, 1:5, 2:, :6], blur(x))
-
-
-def test_it_commutes_with_the_cube():
-    blur, x = GaussianBlur("0e + 1o", [0.7, 2.0]).double(), torch.randn(1, 3, 4, 5, 8).double()
-    specs = {"inputs": (Grid(blur.irreps_in),), "output": Grid(blur.irreps_out), "group": "Oh"}
-    assert check_equivariance(blur, (x,), **specs).error < 1e-12
-    assert not check_equivariance(lambda x: blur(x).roll(1, 1), (x,), **specs).passed

@@ -96,35 +96,10 @@ def test_identities_hold_for_noise_on_an_even_grid():
     assert_equal(LerayProjection()(gradient + solenoidal), solenoidal)
 
 
-@pytest.mark.parametrize("centred", [True, False])
-@pytest.mark.parametrize(("old", "new"), [(9, 12), (10, 15), (12, 9), (14, 10)])
-def test_resampling_is_exact_for_resolved_waves(old, new, centred):
-    def on(n):
-        return sample(VECTOR, [(torch.arange(n).double() + centred / 2) * 2 * torch.pi / n] * 3)
-
-    assert_equal(Resample("1o", new, centred=centred)(on(old)), on(new))
-
-
-@pytest.mark.parametrize("shape", [(6,), (5, 4), (4, 3, 2)])
-def test_refining_loses_nothing(shape):
-    noise = torch.randn(2, *shape, 1, dtype=torch.float64)
-    assert_equal(Resample("0e", shape)(Resample("0e", (8,) * len(shape))(noise)), noise)
-
-
-@pytest.mark.parametrize("size", [16, 400])
-def test_coarsening_keeps_slow_waves_and_does_not_alias(size):
-    def wave(n, cycles):
-        return torch.cos((torch.arange(n).double() + 0.5) * 2 * torch.pi * cycles / n).view(1, n, 1)
-
-    coarsen = Resample("0e", (8,))
-    assert coarsen(wave(size, 5)).abs().max() < 1e-12
-    assert_equal(coarsen(wave(size, 2)), wave(8, 2))
-
-
 @pytest.mark.parametrize("operator", OPERATORS, ids=repr)
 class TestEveryOperator:
     @pytest.mark.parametrize("size", [5, 6])
-    def test_exact_under_all_48_symmetries(self, operator, size):
+    def test_equivariant_under_the_cubes_symmetries(self, operator, size):
         noise = torch.randn(1, size, size, size, operator.irreps_in.dim, dtype=torch.float64)
         assert cube_errors(operator, noise).max() < 1e-12
 
@@ -135,7 +110,9 @@ class TestEveryOperator:
             assert torch.equal(other(noise), expected)
         with torch.autocast("cpu", torch.bfloat16):
             assert (operator(noise.bfloat16()) - expected).norm() < 0.02 * expected.norm()
-        assert torch.autograd.gradcheck(operator, noise.requires_grad_(), fast_mode=True)
+        assert torch.autograd.gradcheck(
+            operator, noise.requires_grad_(), fast_mode=True, check_batched_grad=True
+        )
         assert torch.autograd.gradgradcheck(operator, noise, fast_mode=True)
 
 

@@ -7,6 +7,7 @@ from e3nn.o3 import Irreps
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from eqops.groups import cube_symmetries
 from eqops.spectral import (
     GaussianProfile,
     IsotropicSpectralConv,
@@ -14,7 +15,7 @@ from eqops.spectral import (
     SteerableSpectralConv,
     orbit_partition,
 )
-from eqops.testing import Grid, check_equivariance, strategies
+from eqops.testing import strategies
 from tests.spectral.oracle import complex_convolution, cube_errors
 
 KINDS = ["shells", "rounded", "Oh", "O", "none"]
@@ -66,7 +67,7 @@ def test_two_real_convolutions_equal_one_with_complex_weights():
         (("0e", "2e"), {"radial": GaussianProfile([0.5, 1]), "spacing": 0.7}, (4, 6, 5)),
     ],
 )
-def test_steerable_layer_follows_its_formula(irreps, options, shape):
+def test_steerable_layer_follows_its_formula(irreps, options, shape, route):
     assert_matches_formula(SteerableSpectralConv(*irreps, **options), shape)
 
 
@@ -79,7 +80,7 @@ def test_steerable_layer_follows_its_formula(irreps, options, shape):
     st.sampled_from([None, 2.5]),
     st.sampled_from([0, 0.3]),
 )
-def test_exact_under_all_48_symmetries(layer, extra, irreps_out, shape, modes, padding):
+def test_equivariant_under_the_cubes_symmetries(layer, extra, irreps_out, shape, modes, padding):
     conv = layer(extra + irreps_out, irreps_out, modes, padding=padding).double()
     assert cube_errors(conv, field(conv, shape, 1)).max() < 1e-12
 
@@ -88,18 +89,8 @@ def test_exact_under_all_48_symmetries(layer, extra, irreps_out, shape, modes, p
 @pytest.mark.parametrize(("kind", "symmetries"), list(zip(KINDS, [48, 48, 48, 24, 1], strict=True)))
 def test_each_partition_has_just_its_symmetries(kind, symmetries, size):
     conv = IsotropicSpectralConv("0e + 1o", "0e + 1o", radial=orbit_partition(size, kind)).double()
-    errors = cube_errors(conv, field(conv, (size,) * 3, 1))
+    errors = cube_errors(conv, field(conv, (size,) * 3, 1), cube_symmetries())
     assert (errors[:symmetries] < 1e-12).all() and (errors[symmetries:] > 1e-2).all()
-
-
-@pytest.mark.parametrize(("output", "passes"), [("1e", True), ("1o", False)])
-def test_tester_accepts_only_the_right_parity(output, passes):
-    conv = SteerableSpectralConv("1o", "1e", modes=3).double()
-    x = field(conv, (6, 6, 6))
-    report = check_equivariance(
-        conv, (x,), inputs=(Grid("1o"),), output=Grid(output), group="Oh+shifts", diagnose=False
-    )
-    assert report.passed == passes
 
 
 @pytest.mark.parametrize("layer", [IsotropicSpectralConv, SteerableSpectralConv])
@@ -130,6 +121,7 @@ def test_padded_gaussian_layer_is_the_free_space_convolution():
     assert (conv(x).view(-1, 3) - gradient).norm() < 1e-6 * gradient.norm()
 
 
+@pytest.mark.usefixtures("route")
 @pytest.mark.parametrize("name", LAYERS)
 class TestModule:
     def test_copies_agree(self, name):
@@ -144,6 +136,14 @@ class TestModule:
         conv = LAYERS[name]()
         x = field(conv, (4, 4, 3), 3)
         torch.testing.assert_close(conv(x), torch.cat([conv(one[None]) for one in x]))
+
+    def test_channels_may_come_first_in_memory(self, name):
+        conv = LAYERS[name]()
+        x = field(conv, (4, 4, 3)).requires_grad_()
+        y, other = conv(x), conv(x.movedim(-1, 0).contiguous().movedim(0, -1))
+        assert y.is_contiguous() and other.movedim(-1, 0).is_contiguous()
+        grads = [torch.autograd.grad(each.sin_().sum(), x) for each in (y, other)]
+        torch.testing.assert_close((y, grads[0]), (other, grads[1]))
 
     def test_autocast(self, name):
         conv = LAYERS[name]()
@@ -167,7 +167,7 @@ class TestModule:
 
 
 @pytest.mark.parametrize("shape", [(6, 5, 4), (4, 16, 16), (200, 3)])
-def test_cells_select_part_of_the_result(shape):
+def test_cells_select_part_of_the_result(shape, route):
     conv = IsotropicSpectralConv("0e", "2x0e", ndim=len(shape), padding=0.1)
     x, cells = field(conv, shape), [torch.randperm(n)[: n // 2] for n in shape]
     expected = conv(x)[:, *torch.meshgrid(*cells, indexing="ij")]

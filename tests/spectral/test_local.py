@@ -41,7 +41,7 @@ def test_equivariant_with_any_kernel(kernel, stride, size, cells, boundary):
 
 def test_a_subgroup_keeps_just_its_symmetries():
     conv = SteerableGridConv("0e", "1o", group="D4").double()
-    errors = cube_errors(conv, torch.randn(1, 4, 4, 4, 1).double())
+    errors = cube_errors(conv, torch.randn(1, 4, 4, 4, 1).double(), finite_group("Oh").matrices)
     upright = finite_group("Oh").matrices[:, 2, 2] == 1
     assert errors[upright].max() < 1e-12 and errors[~upright].min() > 1e-2
 
@@ -51,6 +51,16 @@ def test_holds_the_central_difference():
     conv.load_state_dict({"weights.0": torch.tensor([[[-(6**0.5), 0, 0]]])})
     expected = torch.cat([x.roll(-1, dim) - x.roll(1, dim) for dim in (1, 2, 3)], -1)
     assert_close(conv(x), expected)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "size"), [(3, 1, 7), (3, 1, 8), (4, 2, 10), (3, 2, 7)]
+)
+@pytest.mark.parametrize("boundary", ["periodic", "wall"])
+def test_one_field_gives_what_it_does_in_a_batch(kernel, stride, size, boundary):
+    conv = SteerableGridConv("0e", "0e + 1o", kernel, stride=stride, boundary=boundary)
+    x = torch.randn(2, size, size - 4, size - 4, 1)
+    assert_close(conv(x[:1]), conv(x)[:1])
 
 
 def test_contract():

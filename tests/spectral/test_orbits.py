@@ -93,6 +93,6 @@ def test_any_subgroup_gives_a_layer_with_just_its_symmetries(group, size):
     orbits, matrices = orbit_partition(size, group), finite_group(group).matrices
     assert orbits.count == burnside(matrices, size)
     conv = IsotropicSpectralConv("1o", "1o", radial=orbits).double()
-    errors = cube_errors(conv, torch.randn(1, size, size, size, 3).double())
+    errors = cube_errors(conv, torch.randn(1, size, size, size, 3).double(), cube_symmetries())
     inside = (cube_symmetries()[:, None] == matrices).flatten(2).all(2).any(1)
     assert errors[inside].max() < 1e-12 and errors[~inside].min() > 1e-2
