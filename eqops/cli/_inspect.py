@@ -16,15 +16,6 @@ if TYPE_CHECKING:
     from ..data import Contents, Sample
 
 _TYPES = {1: "0e (scalar)", 3: "1o (vector)"}
-_ORDERS = {
-    6: {
-        "vtk": "xx yy zz xy yz xz",
-        "voigt": "xx yy zz yz xz xy",
-        "abaqus": "11 22 33 12 13 23",
-        "openfoam": "xx xy xz yy yz zz",
-    },
-    9: {"tensor": "xx xy xz yx yy yz zx zy zz"},
-}
 _BOOKKEEPING = re.compile(
     r"normals?|material.*|tcoords|texture.*|vtk.*|(\w*_|patch|group)?ids?|gmsh:.*|error"
     r"|nodal_force|prescribed_displacement|fixed_axes",
@@ -55,7 +46,7 @@ def inspect(
             problems.append(str(error))
             continue
         lines = [*_geometry(sample), *_choices(choice.contents), *_arrays(sample)]
-        typer.echo("\n".join([str(path), *lines, *_orders(sample), ""]))
+        typer.echo("\n".join([str(path), *lines, *_legend(sample), ""]))
         if shown is None:
             shown = sample
             if not patch and sample.loads and "wall" in choice.contents.parts:  # OpenFOAM's group
@@ -104,21 +95,26 @@ def _choices(contents: "Contents") -> Iterator[str]:
         yield f"  times    {listing(contents.times)} (choose with --time)"
 
 
+def _orders(width: int) -> dict[str, list[str]]:
+    from ..data.formats._components import COMPONENTS
+
+    return {order: names for order, names in COMPONENTS.items() if len(names) == width}
+
+
 def _type(sample: "Sample", name: str, width: int) -> str:
     if name in sample.types or width in _TYPES:
         return sample.types.get(name) or _TYPES[width]
-    orders = ", ".join(f":{order}" for order in _ORDERS.get(width, ()))
+    orders = ", ".join(f":{order}" for order in _orders(width))
     return f"state {orders}{' or ' * bool(orders)}:{width}x0e"
 
 
-def _orders(sample: "Sample") -> Iterator[str]:
+def _legend(sample: "Sample") -> Iterator[str]:
     """What each order means, for the tensors whose file does not state one."""
     arrays = sample.fields | sample.cell_fields
-    widths = {_width(x) for name, x in arrays.items() if name not in sample.types} & _ORDERS.keys()
-    if widths:
+    widths = sorted({_width(x) for name, x in arrays.items() if name not in sample.types})
+    if orders := [item for width in widths for item in _orders(width).items()]:
         yield "\n  The file does not state the order of a tensor's components. Add it to the name:"
-    for width in sorted(widths):
-        yield from (f"    :{order:9} {components}" for order, components in _ORDERS[width].items())
+        yield from (f"    :{order:9} {' '.join(names)}" for order, names in orders)
 
 
 def _width(values: "Tensor") -> int:
@@ -157,7 +153,7 @@ def _suggestion(sample: "Sample", arguments: list[str]) -> str:
         if values.is_floating_point()
         and values.isfinite().all()
         and (values != values[:1]).any()
-        and _width(values) in _TYPES | _ORDERS
+        and _width(values) in (*_TYPES, 6, 9)
         and not _BOOKKEEPING.fullmatch(name)
     ]
     if not results:

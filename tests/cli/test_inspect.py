@@ -36,15 +36,11 @@ def test_an_order_is_shown_if_stated_and_never_guessed(tmp_path, capsys):
     mesh["S"] = np.tile(mesh.points, 2)
     pv.MultiBlock({"lid": mesh}).save(tmp_path / "a.vtm")
     out = inspected(capsys, tmp_path / "a.vtm", "--patch", "lid")[1]
-    for fact in ("parts    lid", ":abaqus    11 22 33 12 13 23", "--patch lid --target S:ORDER"):
+    for fact in ("parts    lid", ":abaqus    xx yy zz xy xz yz", "--patch lid --target S:ORDER"):
         assert fact in out
     (tmp_path / "a.frd").write_bytes(writers.frd(writers.Bar.of(0), False))
     out = inspected(capsys, tmp_path / "a.frd")[1]
-    assert ("times    1" in out, "--target STRESS:vtk" in out, "abaqus" in out) == (
-        True,
-        True,
-        False,
-    )
+    assert [x in out for x in ("times    1", "STRESS:vtk", "abaqus")] == [True, True, False]
 
 
 def test_good_files_are_shown_beside_bad_ones(tmp_path, capsys):

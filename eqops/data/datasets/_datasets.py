@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from eqops._extras import require
 
@@ -100,20 +99,25 @@ def _shapenetcar(folder: Path) -> Splits:
     return splits
 
 
+def _in_wind_tunnel(mesh: Path, pressure: str, shear: str) -> Sample:
+    sample = read(mesh)
+    with reading(mesh):
+        fields = sample.fields | {name: sample.field(name) for name in (pressure, shear)}
+        sample = replace(sample, fields=fields, directions=_WIND_TUNNEL)
+        check_alignment(sample, pressure)
+    return sample
+
+
 def _read_ahmed(mesh: Path, info: Path) -> Sample:
     with reading(info):
         stated = require("yaml", "train").safe_load(info.read_text("utf-8-sig"))
         if missing := [key for key in AHMED_CONDITIONS.values() if key not in stated]:
             raise ValueError(f"It has no line for {', '.join(missing)}.")
         conditions = {name: float(stated[key]) for name, key in AHMED_CONDITIONS.items()}
-    sample = read(mesh)
-    with reading(mesh):
-        fields = sample.fields | {name: sample.field(name) for name in ("p", "wallShearStress")}
-        for name in {"omega", "nut"} & {*fields, *sample.cell_fields}:
-            fields[f"log_{name}"] = torch.log(sample.field(name).clamp(min=0) + _LOG_OFFSET)
-        sample = replace(sample, fields=fields, conditions=conditions, directions=_WIND_TUNNEL)
-        check_alignment(sample, "p")
-    return sample
+    sample = _in_wind_tunnel(mesh, "p", "wallShearStress")
+    names = sorted({"omega", "nut"} & {*sample.fields, *sample.cell_fields})
+    logs = {f"log_{name}": (sample.field(name).clamp(min=0) + _LOG_OFFSET).log() for name in names}
+    return replace(sample, fields=sample.fields | logs, conditions=conditions)
 
 
 def _ahmed(folder: Path) -> Splits:
@@ -153,18 +157,10 @@ def _deepjeb(folder: Path, volume: bool = False) -> Splits:
     return splits
 
 
-def _read_ahmedml(mesh: Path) -> Sample:
-    sample = read(mesh)
-    with reading(mesh):
-        fields = {name: sample.field(name) for name in ("pMean", "wallShearStressMean")}
-        sample = replace(sample, fields=sample.fields | fields, directions=_WIND_TUNNEL)
-        check_alignment(sample, "pMean")
-    return sample
-
-
 def _ahmedml(folder: Path) -> Splits:
     meshes = _matching(folder, "run_*/boundary_*.vtp") or _matching(folder, "*.vtp")
-    return {"train": {mesh.stem: partial(_read_ahmedml, mesh) for mesh in meshes}}
+    fields = "pMean", "wallShearStressMean"
+    return {"train": {mesh.stem: partial(_in_wind_tunnel, mesh, *fields) for mesh in meshes}}
 
 
 _LAYOUTS: dict[str, tuple[Callable[[Path], Splits], str]] = {

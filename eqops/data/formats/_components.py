@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from ...groups._cartesian import ORDERS
 from ._errors import Refusal
 
 _SYMBOL = (
@@ -21,13 +22,7 @@ _FORMULA = re.compile(rf"(?:{_SYMBOL}(?![A-Za-z])|[-\s\d/*·⋅.^()²³⁻¹])++
 _BRACKETS = re.compile(r"\s*(?:\[(?![ijkxyzXYZ\d](?:,?[ijkxyzXYZ\d])?\])([^\[\]]*)\]|\((.*)\))$")
 _FUNCTION = re.compile(r"(?<![^\W_])(mag(Sqr)?|grad|div|curl|log\d*|ln|exp|sqrt|abs|mean|max|min)$")
 _AXES = ("xyz", "uvw", "ijk")
-_PAIRS = {
-    "vtk": ("xx", "yy", "zz", "xy", "yz", "xz"),
-    "voigt": ("xx", "yy", "zz", "yz", "xz", "xy"),
-    "abaqus": ("xx", "yy", "zz", "xy", "xz", "yz"),
-    "openfoam": ("xx", "xy", "xz", "yy", "yz", "zz"),
-    "tensor": tuple(a + b for a in "xyz" for b in "xyz"),
-}
+COMPONENTS = ORDERS | {"tensor": [a + b for a in "xyz" for b in "xyz"]}
 # Abaqus and Ansys give these strains' shear as an angle, twice the tensor's component.
 _ENGINEERING_STRAIN = re.compile(r"(.*\.)?([LPENIC]?E|THE)|EP(EL|PL|TO|TH|CR|TT)")
 _NORMAL_OR_SHEAR = re.compile(r"(normal|shear)[ _]?(?=stress|$)", re.I)
@@ -60,7 +55,7 @@ def order_of(components: Sequence[str]) -> str | None:
     pairs = [name[-2:].lower().translate(str.maketrans("123", "xyz")) for name in components]
     if len(pairs) == 6:
         pairs = ["".join(sorted(pair)) for pair in pairs]
-    return next((kind for kind, order in _PAIRS.items() if list(order) == pairs), None)
+    return next((kind for kind, order in COMPONENTS.items() if order == pairs), None)
 
 
 def _readings(name: str, axes: str) -> Iterator[tuple[str, str, str]]:
@@ -103,9 +98,9 @@ def _families(names: Sequence[str], axes: str, tensors: bool) -> list[tuple[str,
 def _tensor(members: dict[str, str], planar: bool) -> tuple[list[str | None], str] | None:
     diagonal = [members.get(axis * 2, members.get(axis)) for axis in "xyz"]
     pairs = members | {axis * 2: name for axis, name in zip("xyz", diagonal, strict=True) if name}
-    if all(pair in pairs for pair in _PAIRS["tensor"]):
-        return [pairs[pair] for pair in _PAIRS["tensor"]], "tensor"
-    shear = [[pairs[p] for p in (pair, pair[::-1]) if p in pairs] for pair in _PAIRS["vtk"][3:]]
+    if all(pair in pairs for pair in COMPONENTS["tensor"]):
+        return [pairs[pair] for pair in COMPONENTS["tensor"]], "tensor"
+    shear = [[pairs[p] for p in (pair, pair[::-1]) if p in pairs] for pair in COMPONENTS["vtk"][3:]]
     counts = [len(names) for names in shear]
     if all(diagonal) and (counts == [1, 1, 1] or (planar and counts == [1, 0, 0])):
         return [*diagonal, *(names[0] if names else None for names in shear)], "vtk"

@@ -11,7 +11,7 @@ from ._choice import Choice
 from ._errors import Refusal
 from ._limits import check_size
 from ._numbers import groups, numbers
-from .vtk._data_sets import DataSet, build, chosen_cells, set_arrays, vtk
+from .vtk._data_sets import DataSet, build, chosen_cells, vtk
 from .vtk._files import run_reader
 
 
@@ -94,9 +94,8 @@ def load_obj(path: Path, choice: Choice) -> DataSet:
             "It ends in the middle of a line and lacks faces, so it seems cut short. Export it "
             "again or, if it is complete, end it with a line break."
         )
-    mesh = build(points, layout, poly=True)
-    if len(normals) == len(points) and not re.search(rb"\s(\d+)/\d*/(?!\1\b)", text):
-        set_arrays(mesh.GetPointData(), {"Normals": normals})
+    paired = len(normals) == len(points) and not re.search(rb"\s(\d+)/\d*/(?!\1\b)", text)
+    mesh = build(points, layout, {"Normals": normals} if paired else {}, poly=True)
     _, *named = re.split(rb"\n[go][ \t](.*)", b"\n" + text)
     sizes = [run.count(b"\nf ") + run.count(b"\nf\t") for run in named[1::2]]
     parts = _named_runs([b"", *named[::2]], [len(faces) - sum(sizes), *sizes])

@@ -134,8 +134,8 @@ def _integrate(
     return result
 
 
-def _resultant(corners: Tensor, loads: Tensor) -> Tensor:
-    return loads.sum((0, 1)) / 3
+def _resultant(along: Tensor | None = None) -> Callable[[Tensor, Tensor], Tensor]:
+    return lambda _, loads: (loads if along is None else loads @ along).sum((0, 1)) / 3
 
 
 def force(
@@ -175,7 +175,7 @@ def force(
     >>> force(body, -body.pos[:, 2])
     tensor([0., 0., 1.], dtype=torch.float64)
     """
-    return _integrate(sample, pressure, shear, reference_pressure, _resultant)
+    return _integrate(sample, pressure, shear, reference_pressure, _resultant())
 
 
 def moment(
@@ -220,11 +220,7 @@ def frontal_area(sample: Sample, direction: Vector) -> Tensor:
     return shadow_area(sample.pos, faces, ahead) if len(faces) else sample.pos.sum() * 0
 
 
-def _along(unit: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-    return lambda corners, loads: _resultant(corners, loads) @ unit
-
-
-def _reference_force(
+def _dynamic_force(
     sample: Sample, flow: Tensor, speed: float, density: float, area: float | Tensor | None
 ) -> Tensor | float:
     area = frontal_area(sample, flow) if area is None else area
@@ -251,8 +247,8 @@ def drag_coefficient(
     ``density`` at 1 for fields that are already divided by it.
     """
     flow = _unit(sample, flow, "flow")
-    drag = _integrate(sample, pressure, shear, reference_pressure, _along(flow))
-    return drag / _reference_force(sample, flow, speed, density, area)
+    drag = _integrate(sample, pressure, shear, reference_pressure, _resultant(flow))
+    return drag / _dynamic_force(sample, flow, speed, density, area)
 
 
 def lift_coefficient(
@@ -275,5 +271,7 @@ def lift_coefficient(
     across = up - (up @ flow) * flow
     if across.norm() < 1e-6:
         raise ValueError(f"up is {up.tolist()}, along the flow. Lift needs a direction across it.")
-    lift = _integrate(sample, pressure, shear, reference_pressure, _along(across / across.norm()))
-    return lift / _reference_force(sample, flow, speed, density, area)
+    lift = _integrate(
+        sample, pressure, shear, reference_pressure, _resultant(across / across.norm())
+    )
+    return lift / _dynamic_force(sample, flow, speed, density, area)

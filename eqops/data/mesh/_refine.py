@@ -74,20 +74,15 @@ def refine(sample: Sample, spacing: float = 0.137) -> Sample:
         return add_up(faces, shares.repeat_interleave(3), len(sample.pos))
 
     row, steps = (indices(x, faces) for x in _inner_nodes(parts.long().numpy(force=True)))
-    piece, mix, around = (
-        area / parts**2,
-        steps / parts.take(row)[:, None],
-        faces.index_select(0, row),
-    )
+    piece, mix = area / parts**2, steps / parts.take(row)[:, None]
+    around = faces.index_select(0, row)
     old = sample.weights * ratio(lumped(piece), lumped(area))
     new = piece.take(row) * ((steps > 0).sum(1) - 1)  # on a side, half as much as inside
 
     def interpolated(values: Tensor) -> Tensor:
         return torch.einsum("nk,nk...->n...", mix, at_corners(values.double(), around))
 
-    normals = vector.index_select(0, row).where(
-        sound.take(row)[:, None], interpolated(sample.normals)
-    )
+    normals = torch.where(sound.take(row)[:, None], vector[row], interpolated(sample.normals))
     fields = {name: sample.field(name) for name in sample.cell_fields | sample.fields}
     fine = replace(
         sample,

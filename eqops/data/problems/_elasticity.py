@@ -39,7 +39,9 @@ def solve_elasticity(
     unknowns = (free[:, None] + basis.N * np.arange(3)).ravel()
     stiffness = _stiffness(skfem, basis)[unknowns][:, unknowns]
     displacement = np.zeros_like(load)
-    displacement[free] = _solve_positive_definite(stiffness, load[free].ravel()).reshape(-1, 3)
+    options = {"SymmetricMode": True, "DiagPivotThresh": 0.0, "ColPerm": "MMD_AT_PLUS_A"}
+    factors = scipy.sparse.linalg.splu(stiffness.T, options=options)
+    displacement[free] = factors.solve(load[free].ravel()).reshape(-1, 3)
 
     nodal = skfem.Basis(mesh, element, quadrature=(element.doflocs.T, np.ones(27)))
     slopes = np.stack([nodal.interpolate(component).grad for component in displacement.T])
@@ -70,8 +72,3 @@ def _stiffness(skfem: Any, basis: Any) -> Any:
     for i in range(3):
         blocks[i][i] += SHEAR * (d[0, 0] + d[1, 1] + d[2, 2])
     return scipy.sparse.bmat(blocks, format="csr")
-
-
-def _solve_positive_definite(matrix: Any, load: np.ndarray) -> np.ndarray:
-    options = {"SymmetricMode": True, "DiagPivotThresh": 0.0, "ColPerm": "MMD_AT_PLUS_A"}
-    return scipy.sparse.linalg.splu(matrix.T, options=options).solve(load)

@@ -116,9 +116,7 @@ def _placed(points: ndarray, placement: ndarray) -> ndarray:
     points = points + (placement[0, :3] if len(placement) else 0)
     if len(placement) > 1 and placement[1, 6]:
         origin, axis = placement[1, :3], unit(placement[1, 3:6] - placement[1, :3])
-        rotation = scipy.spatial.transform.Rotation.from_rotvec(
-            placement[1, 6] * axis, degrees=True
-        )
+        rotation = scipy.spatial.transform.Rotation.from_rotvec(np.radians(placement[1, 6]) * axis)
         points = rotation.apply(points - origin) + origin
     return points
 

@@ -58,8 +58,8 @@ def complaints() -> Iterator[list[str]]:
         core.vtkLogger.SetStderrVerbosity(verbosity)
         core.vtkOutputWindow.SetInstance(previous)
     output = text_of(window.GetOutput())
-    for text in re.findall(r"^.*, line \d+\n(?:vtk\w+ \(\w+\): )?(.*)", output, re.M):
-        found.append(text.partition(" for file:")[0].strip(" ."))
+    texts = re.findall(r"^.*, line \d+\n(?:vtk\w+ \(\w+\): )?(.*)", output, re.M)
+    found += [text.partition(" for file:")[0].strip(" .") for text in texts]
 
 
 def check_read(found: list[str], problem: str, complete: bool = True) -> None:
