@@ -1,4 +1,4 @@
-"""Learn three exact operators on a 12^3 grid, and test them on 21^3.
+"""Learn three known operators on a 12^3 grid, and test them on 21^3.
 
 Run ``python -m benchmarks.known_operators``.
 """

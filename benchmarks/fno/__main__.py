@@ -125,7 +125,7 @@ def main() -> None:
     for task in PROBLEMS:
         names = [name for name in MODELS if re.search(args.only, f"{task} {name}")]
         chosen = {name: search(args.log, task, name, args.seconds) for name in names}
-        # The models take turns, so that a slow spell of the machine falls on all of them.
+        # The models alternate, so that a change in the machine's speed affects all of them.
         seeds = [
             {name: run(args.log, task, name, *chosen[name], args.seconds, seed) for name in names}
             for seed in range(3)

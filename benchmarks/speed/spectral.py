@@ -92,13 +92,15 @@ def _planes_and_kernels() -> Iterator[Case]:
         "neuraloperator resample",
     )
     irreps = "8x0e + 4x1o + 2x2e"
-    yield Case(
-        "SteerableGridConv, forward and backward",
-        f"16³, kernel of 3³, {irreps}",
-        _step(partial(spectral.SteerableGridConv, irreps, irreps, boundary="wall"), 16),
-        _step(partial(Convolution, irreps, irreps, "0e + 1o + 2e", 3.9, 3), 16, channels=30),
-        "e3nn voxel Convolution",
-    )
+    ours = partial(spectral.SteerableGridConv, irreps, irreps, boundary="wall")
+    for size in (16, 32):
+        yield Case(
+            "SteerableGridConv, forward and backward",
+            f"{size}³, kernel of 3³, {irreps}",
+            _step(ours, size),
+            _step(partial(Convolution, irreps, irreps, "0e + 1o + 2e", 3.9, 3), size, channels=30),
+            "e3nn voxel Convolution",
+        )
 
 
 def cases() -> Iterator[Case]:

@@ -42,10 +42,8 @@ class Cellwise(Sequential):
         gain, shift = norm.gain[norm.copy].to(x.dtype)[:, None, None], None
         if conditioned:  # an affine map for each field, which two probes reveal
             probes = torch.stack([torch.zeros_like(gain), gain]).view(1, 2, -1)
-            shift, gain = layers[1](probes.expand(len(x), -1, -1), conditions).permute(1, 2, 0)[
-                ..., None
-            ]
-            gain = gain - shift
+            images = layers[1](probes.expand(len(x), -1, -1), conditions).permute(1, 2, 0)
+            shift, gain = images[0, ..., None], (images[1] - images[0])[..., None]
         rows = x.movedim(-1, 0).reshape(x.shape[-1], gain.shape[1], -1).contiguous()
         y = _Fused.apply(self, rest, rows, gain, shift, *weights.values())
         return y.view(-1, *x.shape[:-1]).movedim(0, -1)
@@ -95,11 +93,11 @@ def _filled(
 
 def _by_layers(ctx: Any, grad: Tensor, *inputs: Any) -> list[Tensor | None]:
     """The gradients by autograd, which can differentiate and batch them."""
-    (x, gain, shift, *weights), needed = inputs, ctx.needs_input_grad[2:]
-    again = torch.is_grad_enabled()
+    needed, again = ctx.needs_input_grad[2:], torch.is_grad_enabled()
     with torch.enable_grad():
         # Aliases, or a weight that also made x would get that part of its gradient twice.
-        x, gain, shift, *weights = inputs = [t if t is None else t.view_as(t) for t in inputs]
+        inputs = tuple(each if each is None else each.view_as(each) for each in inputs)
+        x, gain, shift, *weights = inputs
         y = x * (x.square().mean(0) + ctx.step[0].eps).rsqrt() * gain
         y = (y if shift is None else y + shift).movedim(0, -1)
         named = dict(zip(ctx.step._names, weights, strict=True))

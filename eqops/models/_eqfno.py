@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from .._checks import check_finite
 from ..groups import as_irreps, harmonic_irrep, ndim_of
 from ..nn import Conditioning, Gate, Linear, Norm, Quadratic, Sequential, irrep_columns
-from ..nn._copies import check_features, spread
+from ..nn._copies import spread
 from ..spectral import FourierBlock, SteerableSpectralConv
-from ..spectral._domain import Boundary, Spacing, boundaries
+from ..spectral._domain import Boundary, Spacing, boundaries, check_field
 from ..spectral._profiles import Profile
 from ._cellwise import Cellwise
 
@@ -98,7 +98,7 @@ class EqFNO(Sequential):
             hidden + Irreps([(2 * n, ir) for n, ir in ends if not hidden.count(ir)])
         ).regroup()
         _check_reached(irreps_in, hidden, irreps_out, depth)
-        lift = _Lift(irreps_in, hidden, set(boundaries(boundary, ndim)) != {"periodic"})
+        lift = _Lift(irreps_in, hidden, boundary)
         hidden = lift.irreps_out
 
         def conv(irreps: Irreps) -> SteerableSpectralConv:
@@ -138,8 +138,10 @@ class _Lift(nn.Module):
     keywords = ()
     scalars: Tensor
 
-    def __init__(self, irreps_in: Irreps, hidden: Irreps, walled: bool) -> None:
+    def __init__(self, irreps_in: Irreps, hidden: Irreps, boundary: Boundary) -> None:
         super().__init__()
+        self._ndim = ndim_of(hidden)
+        walled = set(boundaries(boundary, self._ndim)) != {"periodic"}
         present = Irreps([block for block in hidden if irreps_in.count(block.ir)])
         absent = Irreps([block for block in hidden if block not in list(present)])
         self.irreps_in, self.irreps_out = irreps_in, present + absent
@@ -151,7 +153,7 @@ class _Lift(nn.Module):
         self.constant = nn.Parameter(torch.randn(count)) if count else None
 
     def forward(self, x: Tensor) -> Tensor:
-        check_features(x, self.irreps_in)
+        check_field(x, self._ndim, self.irreps_in)
         matrix = nn.functional.pad(self.linear.matrix(), (0, 0, 0, self._zeros)).to(x.dtype)
         y = matrix @ x.flatten(0, -2).T
         bias = self.linear.bias if self.constant is None else self.constant

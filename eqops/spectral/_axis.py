@@ -21,7 +21,10 @@ Steps = list[tuple[int, Tensor]]  # axes, in the order of work, each with its ma
 
 
 def linear_map(x: Tensor, function: Map, adjoint: Map) -> Tensor:
-    """``function(x)``, as one step of the backward pass, which keeps no tensor."""
+    """``function(x)``, as one step of the backward pass, which keeps no tensor.
+
+    The result must not share its memory with ``x``.
+    """
     if torch.is_grad_enabled() and x.requires_grad and is_plain_eager(x):
         return _LinearMap.apply(x, function, adjoint)
     return function(x)
@@ -45,6 +48,8 @@ def is_channel_major(x: Tensor) -> bool:
 
 def along_axes(x: Tensor, steps: Steps) -> Tensor:
     """Multiply the lines of a field along some axes by matrices. It keeps its memory layout."""
+    if not steps:
+        return x
     products = _channel_major_products if is_channel_major(x) else _products
     back = [(dim, matrix.T) for dim, matrix in reversed(steps)]
     return linear_map(x, partial(products, steps=steps), partial(products, steps=back))
@@ -65,9 +70,8 @@ def _products(x: Tensor, steps: Steps) -> Tensor:
         elif len(after) > 1 and _gains_by_strips(lines):
             strips = lines.reshape(x.shape[dim], after[0], -1).transpose(0, 1)
             lines = lines.new_empty(matrix.shape[0], after[0], strips.shape[2])
-            torch.bmm(
-                matrix.contiguous().expand(after[0], -1, -1), strips, out=lines.transpose(0, 1)
-            )
+            repeated = matrix.contiguous().expand(after[0], -1, -1)
+            torch.bmm(repeated, strips, out=lines.transpose(0, 1))
         else:
             lines = matmul(matrix.contiguous().expand(lines.shape[0], -1, -1), lines)
         x = lines.reshape(*before, matrix.shape[0], *after)

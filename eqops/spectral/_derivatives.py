@@ -47,23 +47,27 @@ def _by_series(x: Tensor, dim: int, order: int, spacing: float, sign: int) -> Te
 def _by_differences(x: Tensor, dim: int, order: int, scale: float, transpose: bool) -> Tensor:
     """Apply the matrix of a short line, whose middle row repeats along a longer one."""
     size = x.shape[dim]
-    short = _matrix(min(size, _SHORT), order)
-    short = (short.T if transpose else short) * scale
-    matrix = torch.as_tensor(short, dtype=x.dtype, device=x.device)
+    short = _constant_matrix(min(size, _SHORT), order, transpose)
+    matrix = torch.tensor(short, dtype=x.dtype, device=x.device) * scale
     if size <= _SHORT:
         return precise_product(x.movedim(dim, -1).contiguous(), matrix.T).movedim(-1, dim)
     # Shifts of the flat array run at full speed. Where they cross a wall, the ends are replaced.
     flat, step = x.contiguous().view(-1), math.prod(x.shape[dim + 1 :])
     y, count = torch.zeros_like(flat), flat.shape[0] - (_POINTS - 1) * step
     inner = y.narrow(0, _POINTS // 2 * step, count)
-    for j, weight in enumerate(short[_SHORT // 2, _POINTS : 2 * _POINTS].tolist()):
+    for j, weight in enumerate(short[_SHORT // 2][_POINTS : 2 * _POINTS]):
         if weight:
-            inner.add_(flat.narrow(0, j * step, count), alpha=weight)
+            inner.add_(flat.narrow(0, j * step, count), alpha=weight * scale)
     y, reach = y.view(x.shape), _POINTS + _POINTS // 2
     for rows, cells in (slice(_POINTS), slice(reach)), (slice(-_POINTS, None), slice(-reach, None)):
         end = x.movedim(dim, -1)[..., cells].contiguous()
         y.movedim(dim, -1)[..., rows] = precise_product(end, matrix[rows, cells].T)
     return y
+
+
+@torch.compiler.assume_constant_result
+def _constant_matrix(size: int, order: int, transpose: bool) -> list[list[float]]:
+    return (_matrix(size, order).T if transpose else _matrix(size, order)).tolist()
 
 
 @cache

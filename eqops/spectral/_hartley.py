@@ -74,14 +74,14 @@ def synthesise(x: Tensor, axes: list[Axis], cells: Cells, channel_major: bool) -
     if cells is not None and not torch.compiler.is_compiling():
         order.sort(key=lambda dim: len(cells[dim - 1]) / len(axes[dim - 1].kept))  # shrink early
     for dim in order:
-        axis, wanted = axes[dim - 1], slice(None) if cells is None else cells[dim - 1]
+        axis, wanted = axes[dim - 1], None if cells is None else cells[dim - 1]
         if axis.matrix is None:
             lines = at_least_single(x).movedim(dim, -1) * _phase(axis)
             lines = lines.new_zeros(*lines.shape[:-1], axis.period).index_add(-1, axis.kept, lines)
-            lines = torch.fft.fft(lines).real[..., : axis.size][..., wanted]
-            x = lines.movedim(-1, dim).to(x.dtype)
+            lines = torch.fft.fft(lines).real.narrow(-1, 0, axis.size)
+            x = (lines if wanted is None else lines[..., wanted]).movedim(-1, dim).to(x.dtype)
         else:
-            steps.append((dim, axis.matrix.T[wanted]))
+            steps.append((dim, axis.matrix.T if wanted is None else axis.matrix.T[wanted]))
     x = along_axes(x, steps)
     return x if is_channel_major(x) else x.contiguous()
 

@@ -21,6 +21,7 @@ from eqops.spectral import (
     orbit_partition,
 )
 from eqops.testing import Grid, check_equivariance
+from tests.nn.contract import assert_traces
 
 CHANNEL = ("periodic", "wall")
 ROUNDING = {"atol": 1e-10, "rtol": 0}
@@ -108,6 +109,12 @@ def test_a_wall_is_a_mirror_image(side, sign, size, route):
         assert_close(walled(x), periodic(doubled)[:, :, :size], **ROUNDING)
 
 
+def test_gradients_pass_through_the_fft_of_a_long_axis():
+    conv = SteerableSpectralConv("0e", "1o", boundary="wall", ndim=2).double()
+    x = torch.randn(1, 100, 2, 1).double().requires_grad_()
+    assert torch.autograd.gradcheck(conv, x, fast_mode=True, check_batched_grad=True)
+
+
 def test_orbits_without_mirror_symmetry_apply_between_walls():
     x, box = torch.randn(1, 4, 3, 1).double(), {"spacing": 0.25}
     radial = orbit_partition((4, 6), "none", **box)
@@ -172,6 +179,10 @@ def test_the_backward_pass_is_the_transpose(operator, side):
     y = layer(x.requires_grad_())
     grad = torch.randn_like(y)
     assert_close(torch.autograd.grad(y, x, grad), torch.func.vjp(layer, x)[1](grad))
+
+
+def test_differences_compile():
+    assert_traces(Gradient(boundary=CHANNEL, ndim=2), torch.randn(1, 4, 22, 1))
 
 
 def test_poisson_and_projection_between_walls():
