@@ -33,16 +33,21 @@ def check_finite(x: Tensor, name: str) -> None:
         )
 
 
-def check_points(pos: Tensor, name: str = "pos", ndim: int = 3) -> None:
-    """Require a non-empty, finite, floating-point ``(N, ndim)`` tensor."""
-    if not isinstance(pos, Tensor):
+def check_tensor(x: object, name: str, remedy: str = "") -> None:
+    """Refuse an array or a list."""
+    if not isinstance(x, Tensor):
         raise TypeError(
-            f"{name} is of type {type(pos).__name__}, but must be a tensor. Convert it with "
-            "torch.as_tensor; or, if it is prepared geometry, call this model's own prepare."
+            f"{name} is of type {type(x).__name__}, but must be a tensor. Convert it with "
+            f"torch.as_tensor{remedy}."
         )
-    if pos.ndim != 2 or pos.shape[1] != ndim:
+
+
+def check_points(pos: Tensor, name: str = "pos", ndim: int | None = 3) -> None:
+    """Require a non-empty, finite, real ``(N, ndim)`` tensor. ``ndim=None`` allows 2 and 3."""
+    check_tensor(pos, name, "; or, if it is prepared geometry, call this model's own prepare")
+    if pos.ndim != 2 or pos.shape[1] not in ((ndim,) if ndim else (2, 3)):
         raise ValueError(
-            f"{name} has shape {tuple(pos.shape)}, but points are (N, {ndim}). "
+            f"{name} has shape {tuple(pos.shape)}, but points are (N, {ndim or 3}). "
             "For several shapes, concatenate their points and pass batch=."
         )
     if not pos.is_floating_point():
@@ -56,6 +61,7 @@ def check_width(x: Tensor, irreps: Irreps, name: str = "features") -> None:
     """Require that the last axis of ``x`` holds ``irreps``. Compiled graphs leave this out."""
     if torch.compiler.is_compiling():  # tracing an Irreps fails, since Irrep.__len__ raises
         return
+    check_tensor(x, name)
     if x.ndim == 0 or x.shape[-1] != irreps.dim:
         raise ValueError(
             f"{name} has shape {tuple(x.shape)}, but irreps {irreps} need a last axis of width "
@@ -73,6 +79,7 @@ def check_rows(x: Tensor, count: int, name: str, of: str = "points") -> None:
 
 def check_weights(weights: Tensor, count: int) -> None:
     """Require ``count`` finite quadrature weights, none negative."""
+    check_tensor(weights, "weights")
     if weights.shape != (count,):
         raise ValueError(
             f"weights has shape {tuple(weights.shape)}, but there are {count} points. "
@@ -91,6 +98,7 @@ def shape_index(batch: Tensor | None, pos: Tensor, name: str = "batch") -> tuple
     """Return each point's shape number, checked, and the number of shapes."""
     if batch is None:
         return torch.zeros(pos.shape[0], dtype=torch.long, device=pos.device), 1
+    check_tensor(batch, name)
     fits = batch.shape == pos.shape[:1] and not batch.is_floating_point()
     low, high = numbers(torch.stack(batch.aminmax())) if fits else (-1, -1)
     if low < 0:

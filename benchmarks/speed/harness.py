@@ -38,7 +38,7 @@ class Cost:
     peak_bytes: int
 
 
-def print_rows(area: str, only: str, slow: bool, device: torch.device) -> None:
+def print_rows(area: str, only: str, slow: bool, device: torch.device, alone: bool = False) -> None:
     """Measure the cases of an area whose name or size holds the pattern ``only``."""
     for case in import_module(f".{area}", __package__).cases():
         if (case.slow and not slow) or not re.search(only, f"{case.name} {case.size}"):
@@ -46,7 +46,7 @@ def print_rows(area: str, only: str, slow: bool, device: torch.device) -> None:
         ours = measure(case.ours, device)
         row = [case.name, case.size, _duration(ours.seconds), _duration(ours.first_seconds)]
         row.append(f"{ours.peak_bytes / 1e9:.2f} GB")
-        if case.peer is None:
+        if case.peer is None or alone:
             row += [""] * 3
         else:
             peer = measure(case.peer, device).seconds

@@ -3,6 +3,7 @@
 import math
 import warnings
 from functools import cache
+from inspect import signature
 from typing import Any, NamedTuple
 
 import torch
@@ -193,11 +194,9 @@ class _EagerProduct(_Product):
     def jvp(ctx: Any, d_weights: Tensor | None, d_values: Tensor, *_: object) -> Tensor:
         weights, values = ctx.saved_tensors
         out = _product(weights, d_values, ctx.pairs, ctx.transpose)
-        return (
-            out
-            if d_weights is None
-            else out + _product(d_weights, values, ctx.pairs, ctx.transpose)
-        )
+        if d_weights is None:
+            return out
+        return out + _product(d_weights, values, ctx.pairs, ctx.transpose)
 
     @staticmethod
     def vmap(info: Any, dims: tuple, weights: Tensor, values: Tensor, *rest: Any) -> tuple:
@@ -254,6 +253,11 @@ class _EagerPairDots(_PairDots):
             for x, dim in zip((left, right), dims, strict=False)
         ]
         return torch.stack([_EagerPairDots.apply(*x, pairs) for x in zip(*ends, strict=True)]), 0
+
+
+# PyTorch reads the signature on every call, which takes as long as a small product.
+for _function in (_Product.forward, _PairDots.forward):
+    _function.__signature__ = signature(_function)  # type: ignore[union-attr]
 
 
 def _plain(x: Tensor) -> Tensor:

@@ -135,7 +135,7 @@ class PointAttention(nn.Module):
         query: Tensor | None = None,
         query_batch: Tensor | None = None,
     ) -> AttentionGeometry:
-        """Centre and group the points once. The result stands in for ``pos`` and the keywords."""
+        """Centre and group the points once. The result replaces ``pos`` and the keywords."""
         given: dict[str, Any] = {"batch": batch, "query": query, "query_batch": query_batch}
         local = not self.uses_positions
         cloud = check_geometry(self, pos, weights=weights, local=local, ndim=self.ndim, **given)
@@ -258,7 +258,7 @@ def _products(x: Tensor) -> Tensor:
 
 
 class _Products(torch.autograd.Function):
-    """The same products, in a third as many passes over memory."""
+    """The same products, with fewer temporaries."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from .._checks import (
     check_points,
     check_query_batch,
     check_rows,
+    check_tensor,
     check_weights,
     check_width,
     query_index,
@@ -122,7 +123,7 @@ def check_cloud(
 
     The model's attributes ``irreps_in``, ``conditions`` (a count), ``directions`` (a count or
     irreps) and ``uses_normals`` say what it needs; whatever it has no attribute for is optional.
-    ``default_weights``, ``"equal"`` unless it says ``"estimated"``, stands in for missing weights.
+    ``weights=None`` means its ``default_weights``: ``"equal"``, unless it says ``"estimated"``.
     The dtype is that of its parameters. :doc:`/conventions` describes the arguments.
 
     Examples
@@ -141,7 +142,7 @@ def check_cloud(
 
 
 def check_geometry(
-    model: nn.Module,
+    model: object,
     pos: Tensor,
     *,
     directions: Tensor | None = None,
@@ -151,7 +152,7 @@ def check_geometry(
     query: Tensor | None = None,
     query_batch: Tensor | None = None,
     local: bool = False,
-    ndim: int = 3,
+    ndim: int | None = 3,
 ) -> PointCloud:
     """The half of :func:`check_cloud` that a ``prepare`` needs: all but features and conditions.
 
@@ -159,11 +160,11 @@ def check_geometry(
     ----------
     local : bool
         For a layer that sees only neighbourhoods: a shape may be one point, or have no weight.
-    ndim : int
-        2 for points in a plane.
+    ndim : int or None
+        2 for points in a plane, and None to take either.
     """
     check_points(pos, ndim=ndim)
-    index, shapes = shape_index(batch, pos)
+    ndim, (index, shapes) = pos.shape[1], shape_index(batch, pos)
     check_query_batch(query, query_batch)
     owners = None if query is None else query_index(query, query_batch, shapes, ndim)
     if weights is not None:
@@ -210,6 +211,7 @@ def check_inputs(
                 f"features is missing, but the model was built for irreps_in='{model.irreps_in}'."
             )
     elif not torch.compiler.is_compiling():
+        check_tensor(features, "features")
         if hasattr(model, "irreps_in"):
             check_width(features, Irreps(model.irreps_in))
         if features.ndim != 2:
@@ -236,9 +238,9 @@ def _rows_at(rows: Tensor, index: Tensor) -> Tensor:
     return rows.index_select(0, index)
 
 
-def _dtype(model: nn.Module, pos: Tensor) -> torch.dtype:
-    tensors = chain(model.parameters(), model.buffers(), [pos])
-    return next(x.dtype for x in tensors if x.is_floating_point())
+def _dtype(model: object, pos: Tensor) -> torch.dtype:
+    state = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else ()
+    return next((x.dtype for x in state if x.is_floating_point()), pos.dtype)
 
 
 def _unit_directions(model: Any, directions: Tensor | None, shapes: int, pos: Tensor) -> Tensor:
@@ -261,7 +263,7 @@ def _unit_directions(model: Any, directions: Tensor | None, shapes: int, pos: Te
 
 
 def _checked_normals(
-    model: nn.Module, normals: Tensor | None, pos: Tensor, dtype: torch.dtype
+    model: object, normals: Tensor | None, pos: Tensor, dtype: torch.dtype
 ) -> Tensor | None:
     used = getattr(model, "uses_normals", normals is not None)
     if normals is not None and not used:
@@ -277,6 +279,7 @@ def _checked_normals(
             f"normals {given}, but the model takes one for each point. Pass shape "
             f"{tuple(pos.shape)}, or for bare clouds build the model with normals=False."
         )
+    check_tensor(normals, "normals")
     longest = torch.linalg.vector_norm(values_of(normals), dim=-1).max()
     if not longest <= 1.01:
         check_finite(normals, "normals")

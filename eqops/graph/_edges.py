@@ -11,15 +11,14 @@ from ._neighbourhoods import Neighbourhoods, Piece, root
 from ._quadrature import Quadrature
 from ._radius import Backend, search
 
-_SKIN = 1.5  # in radii: how far a neighbour list with a margin may reach
+_SKIN = 1.5  # in radii: how far a neighbour list with a skin may extend
 
 
 def searched(
     cloud: PointCloud, cell: Tensor | None, radius: float, quadrature: Quadrature, backend: Backend
 ) -> Neighbourhoods:
     """Every pair within ``radius``. The offsets are differentiable in the points and the cell."""
-    found = search(cloud.pos, cloud.batch, cloud.query, cloud.query_batch, cell, radius, backend)
-    targets, sources, shifts, real = found
+    targets, sources, shifts, real = search(cloud, cell, radius, backend)
     # An image may lie many cells from its point, so that only float64 keeps the offset's digits.
     offsets = _offsets(cloud, targets, sources, _dtype(cloud) if cell is None else torch.float64)
     if cell is not None and cloud.shapes == 1:
@@ -68,11 +67,9 @@ def _arranged(
 ) -> Neighbourhoods:
     shape = len(_targets(cloud)), len(cloud.pos if nodes is None else nodes)
     offsets = offsets.to(_dtype(cloud))
-    piece = Piece(
-        Pairs.from_sorted(targets, columns, shape), root(squared_lengths(offsets), radius)
-    )
+    pairs = Pairs.from_sorted(targets, columns, shape)
     found = Neighbourhoods(
-        pieces=(piece,),
+        pieces=(Piece(pairs, root(squared_lengths(offsets), radius)),),
         radius=radius,
         nodes=nodes,
         weights=cloud.weights,

@@ -78,7 +78,7 @@ class _KernelIntegral(nn.Module):
         batch: Tensor | None = None,
         shapes: int | None = None,
     ) -> LatticeGraph:
-        """Find the pairs once. The result stands in for ``pos`` and the keywords."""
+        """Find the pairs once. The result replaces ``pos`` and the keywords."""
         dtype = torch.promote_types(next(self.parameters(), pos).dtype, torch.float32)
         graph = self.connect(
             pos, weights=weights, batch=batch, shapes=shapes, dtype=dtype, kept=True
@@ -248,8 +248,8 @@ class PointsToGrid(_KernelIntegral):
         weights: Tensor | None = None,
         batch: Tensor | None = None,
     ) -> Tensor:
-        graph = self._graph(pos, features.dtype, weights=weights, batch=batch)
         check_width(features, self.irreps_in)
+        graph = self._graph(pos, features.dtype, weights=weights, batch=batch)
         check_rows(features, graph.point_radii.shape[0], "features")
         check_finite(features, "features")
         near = self.at_nodes(graph, features)

@@ -105,8 +105,8 @@ def lattice_graph(
 
     The radius is tested in float64, so a cube symmetry maps the pairs of a float32 cloud
     onto those of its image. Distances are differentiable in ``pos``. A point with no node within
-    reach is an error. Under ``vmap`` over ``pos``, each point has its own copies of a whole box of
-    nodes, and those beyond the radius must be given no weight.
+    the radius is an error. Under ``vmap`` over ``pos``, each point has its own copies of a whole
+    box of nodes, and those beyond the radius must be given no weight.
 
     Parameters
     ----------
@@ -211,7 +211,7 @@ def _whole_boxes(
 def _boxes(
     pos: Tensor, batch: Tensor, lattice: Lattice, radius: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each point's box of nodes, their squared distances in cells, and which are within reach."""
+    """Each point's box of nodes, their squared distances in cells, and which are neighbours."""
     corners, within, widths = _corners(pos, batch, lattice, radius)
     i, j, k = steps = [torch.arange(n, dtype=torch.int32, device=pos.device) for n in widths]
     x, y, z = ((at[:, None] - step).square() for at, step in zip(within, steps, strict=True))

@@ -1,4 +1,4 @@
-"""Periodic cells, and the images of points that lie within reach of one."""
+"""Periodic cells, and the images of points that lie within a radius of one."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

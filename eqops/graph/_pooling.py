@@ -6,9 +6,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from .._checks import check_rows, shape_index
+from .._checks import check_points, check_rows, shape_index
 from .._extras import require
-from ._radius import Backend, check_any_points, uses_pyg
+from ._radius import Backend, uses_pyg
 
 _REDUCTIONS = {"sum": "sum", "mean": "mean", "max": "amax", "min": "amin"}
 
@@ -41,7 +41,7 @@ def farthest_points(
     tensor([0, 8, 4])
     """
     sample = _torch_cluster if uses_pyg(backend) else _greedy
-    check_any_points(pos)
+    check_points(pos, ndim=None)
     batch, shapes = shape_index(batch, pos)
     chosen = []
     for shape in range(shapes):

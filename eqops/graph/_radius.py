@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._checks import check_points, check_query_batch, query_index, shape_index
 from .._compute.eager import may_be_transformed
 from .._extras import require
+from ._cloud import PointCloud, check_geometry
 from ._neighbourhoods import TIE
 from ._periodic import Cells, cell_rows
 
@@ -55,8 +55,9 @@ def radius_pairs(
     >>> radius_pairs(torch.tensor([[0.0, 0, 0], [1, 0, 0], [5, 0, 0]]), radius=1)
     (tensor([0, 0, 1, 1, 2]), tensor([0, 1, 0, 1, 2]))
     """
-    found = _checked_search(pos, radius, batch, query, query_batch, None, None, backend)
-    return found.queries, found.points
+    given: dict[str, Any] = {"batch": batch, "query": query, "query_batch": query_batch}
+    cloud = check_geometry(None, pos, **given, local=True, ndim=None)
+    return _unmapped(search(cloud, None, radius, backend))[:2]
 
 
 def periodic_pairs(
@@ -96,7 +97,10 @@ def periodic_pairs(
     """
     if cell is None:
         raise ValueError("cell is None. Pass the cell's vectors, or call radius_pairs.")
-    return _checked_search(pos, radius, batch, query, query_batch, cell, periodic, backend)[:3]
+    given: dict[str, Any] = {"batch": batch, "query": query, "query_batch": query_batch}
+    cloud = check_geometry(None, pos, **given, local=True, ndim=None)
+    cells = cell_rows(cell, periodic, cloud.shapes, pos)
+    return _unmapped(search(cloud, cells, radius, backend))[:3]
 
 
 class Found(NamedTuple):
@@ -108,40 +112,16 @@ class Found(NamedTuple):
     real: Tensor | None
 
 
-def search(
-    pos: Tensor,
-    batch: Tensor,
-    query: Tensor | None,
-    query_batch: Tensor | None,
-    cell: Tensor | None,
-    radius: float,
-    backend: Backend,
-) -> Found:
-    """The pairs of arguments that are checked already. It works under ``torch.func``."""
-    query, cell = (None if x is None else x.detach() for x in (query, cell))
-    run = _Search.apply if may_be_transformed() else _Search.forward
-    return Found(*run(pos.detach(), batch, query, query_batch, cell, radius, backend))
-
-
-def _checked_search(
-    pos: Tensor,
-    radius: float,
-    batch: Tensor | None,
-    query: Tensor | None,
-    query_batch: Tensor | None,
-    cell: Tensor | None,
-    periodic: Sequence[bool] | Tensor | None,
-    backend: Backend,
-) -> Found:
+def search(cloud: PointCloud, cell: Tensor | None, radius: float, backend: Backend) -> Found:
+    """The pairs of a checked cloud, in its checked cells. It works under ``torch.func``."""
     if not 0 < radius < math.inf:
         raise ValueError(f"radius={radius} must be positive and finite.")
-    ndim = check_any_points(pos)
-    batch, shapes = shape_index(batch, pos)
-    check_query_batch(query, query_batch)
-    owners = None if query is None else query_index(query, query_batch, shapes, ndim)
-    found = search(
-        pos, batch, query, owners, cell_rows(cell, periodic, shapes, pos), radius, backend
-    )
+    pos, query, cell = (x if x is None else x.detach() for x in (cloud.pos, cloud.query, cell))
+    run = _Search.apply if may_be_transformed() else _Search.forward
+    return Found(*run(pos, cloud.batch, query, cloud.query_batch, cell, radius, backend))
+
+
+def _unmapped(found: Found) -> Found:
     if found.real is not None:
         raise ValueError(
             "Under vmap the inputs would have different numbers of pairs. Concatenate them and "
@@ -155,13 +135,6 @@ def uses_pyg(backend: Backend) -> bool:
     if backend not in ("default", "pyg"):
         raise ValueError(f"backend={backend!r} is unknown. Pass 'default' or 'pyg'.")
     return backend == "pyg"
-
-
-def check_any_points(pos: Tensor) -> int:
-    """Require points in space or in a plane, and return their dimension."""
-    ndim = 2 if isinstance(pos, Tensor) and pos.shape[1:] == (2,) else 3
-    check_points(pos, ndim=ndim)
-    return ndim
 
 
 class _Search(torch.autograd.Function):

@@ -13,7 +13,6 @@ from ..groups import as_irreps
 from ..nn._copies import copy_of_column, irrep_columns, spread
 from ._calls import prepared
 from ._cloud import check_geometry, check_inputs
-from ._radius import check_any_points
 from ._runs import Pieces, Runs, runs_of
 
 _PIECE_VALUES = 2**17  # on a CPU, this many and their temporaries stay in the cache
@@ -52,16 +51,15 @@ class _ShapeLayer(nn.Module):
     def prepare(
         self, pos: Tensor, *, weights: Tensor | None = None, batch: Tensor | None = None
     ) -> Shapes:
-        """Group the points by shape once. The result stands in for ``pos`` and the keywords."""
-        ndim = check_any_points(pos)
-        cloud = check_geometry(self, pos, weights=weights, batch=batch, local=True, ndim=ndim)
+        """Group the points by shape once. The result replaces ``pos`` and the keywords."""
+        cloud = check_geometry(self, pos, weights=weights, batch=batch, local=True, ndim=None)
         return shapes_of(cloud.weights, cloud.batch, cloud.shapes)
 
-    def _inputs(self, pos: Any, features: Tensor, **geometry: Any) -> tuple[Shapes, Tensor, Tensor]:
+    def _inputs(self, pos: Any, features: Tensor, geometry: Any) -> tuple[Shapes, Tensor, Tensor]:
         """The geometry, and the features and the shares in the dtype to compute in."""
         shapes = prepared(self, Shapes, pos, geometry)
-        dtype = torch.promote_types(getattr(features, "dtype", torch.float32), torch.float32)
-        shares = shapes.shares.to(dtype)
+        double = getattr(features, "dtype", None) == torch.float64
+        shares = shapes.shares if double else shapes.shares.float()
         return shapes, check_inputs(self, features, None, shares, 1)[0], shares
 
     def extra_repr(self) -> str:
@@ -116,15 +114,8 @@ class ShapePool(_ShapeLayer):
             )
         self.reduce = reduce
 
-    def forward(
-        self,
-        pos: Tensor | Shapes,
-        features: Tensor,
-        *,
-        weights: Tensor | None = None,
-        batch: Tensor | None = None,
-    ) -> Tensor:
-        shapes, x, shares = self._inputs(pos, features, weights=weights, batch=batch)
+    def forward(self, pos: Tensor | Shapes, features: Tensor, **geometry: Any) -> Tensor:
+        shapes, x, shares = self._inputs(pos, features, geometry)
         if self.reduce == "mean":
             return shapes.runs.sum(x, shares)
         if self.reduce == "sum":
@@ -178,15 +169,8 @@ class ShapeNorm(_ShapeLayer):
         self.gain = nn.Parameter(torch.ones(len(self.widths)))
         self.bias = nn.Parameter(torch.zeros(len(self.scalars))) if len(self.scalars) else None
 
-    def forward(
-        self,
-        pos: Tensor | Shapes,
-        features: Tensor,
-        *,
-        weights: Tensor | None = None,
-        batch: Tensor | None = None,
-    ) -> Tensor:
-        (runs, *_), x, shares = self._inputs(pos, features, weights=weights, batch=batch)
+    def forward(self, pos: Tensor | Shapes, features: Tensor, **geometry: Any) -> Tensor:
+        (runs, *_), x, shares = self._inputs(pos, features, geometry)
         x, shares, width = x.to(self.gain.dtype), shares.to(self.gain.dtype), x.shape[1]
         rows = max(1, _PIECE_VALUES // width)
         pieces = Pieces(runs, x, rows) if is_eager_cpu(x) and len(x) > 8 * rows else None
@@ -194,7 +178,7 @@ class ShapeNorm(_ShapeLayer):
 
         def mean(values: Iterable[Tensor]) -> Tensor:
             if pieces is None:
-                return runs.sum(*values, shares).to(x.dtype)
+                return runs.sum(next(iter(values)), shares).to(x.dtype)
             weighed = zip(values, pieces.cut_weights(shares), strict=True)
             if is_plain_eager(x) and not may_round_products(x):
                 return pieces.add([(w.mT @ v).squeeze(1) for v, w in weighed])

@@ -37,7 +37,7 @@ class _SteerableIntegral(nn.Module):
             basis = GaussianBasis(6, radius)
         if basis is None or radius not in (None, basis.cutoff):
             raise ValueError(
-                f"radius={radius} and basis={basis} do not give one reach for the kernel. Pass "
+                f"radius={radius} and basis={basis} do not give the kernel one radius. Pass "
                 "either radius=, or a basis= with that cutoff."
             )
         check_quadrature(quadrature)
@@ -58,8 +58,8 @@ class RadiusConv(_SteerableIntegral):
     and reordering, and twice differentiable in the positions and the cell.
 
     ``conv(pos, features, ...)`` maps ``(N, ndim)`` and ``(N, irreps_in.dim)`` to
-    ``(N or Q, irreps_out.dim)``. It takes the keywords of :meth:`prepare`, whose result can stand
-    in for them and ``pos``.
+    ``(N or Q, irreps_out.dim)``. It takes the keywords of :meth:`prepare`, whose result can
+    replace them and ``pos``.
 
     Parameters
     ----------
@@ -231,7 +231,7 @@ class SteerablePointsToGrid(_LatticeIntegral):
     def prepare(
         self, pos: Tensor, *, weights: Tensor | None = None, batch: Tensor | None = None
     ) -> LatticeGraph:
-        """Find the neighbours once. The result stands in for ``pos`` and the keywords."""
+        """Find the neighbours once. The result replaces ``pos`` and the keywords."""
         return self._search(pos, weights=weights, batch=batch)
 
     def forward(self, pos: Tensor | LatticeGraph, features: Tensor, **geometry: Any) -> Tensor:

@@ -165,8 +165,8 @@ class SteerableKernel(nn.Module):
         if not torch.compiler.is_compiling() and made != (self.basis.cutoff, self.ndim):
             raise ValueError(
                 f"The geometry was prepared for a {geometry.quadrature} within {made[0]} in "
-                f"{made[1]}D, but this kernel reaches {self.basis.cutoff} in {self.ndim}D. Call "
-                "this layer's own prepare."
+                f"{made[1]}D, but this kernel has radius {self.basis.cutoff} in {self.ndim}D. "
+                "Call this layer's own prepare."
             )
         return offsets, shares, places
 

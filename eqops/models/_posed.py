@@ -1,6 +1,7 @@
 """E(3) equivariance for a point model, by running it along the shape's own axes."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
@@ -13,7 +14,6 @@ from .._compute.eager import may_round_products
 from .._interface import POINT_KEYWORDS, interface
 from ..bases import Pose, pose
 from ..graph import PointCloud, check_geometry
-from ..graph._radius import check_any_points
 from ..groups import irrep_matrix, wigner_d
 
 _PASSED_ON = [
@@ -114,12 +114,11 @@ class Posed(nn.Module):
     ) -> PosedGeometry:
         """Find the pose, and run the model's own ``prepare`` in it if there is one."""
         given = {"weights": weights, "batch": batch, "query": query, "query_batch": query_batch}
-        ndim, declared = check_any_points(pos), nn.Module()  # the model makes the other checks
-        if self._posed and hasattr(self, "default_weights"):
-            declared.default_weights = self.default_weights
-        cloud = check_geometry(declared, pos, **given, local=True, ndim=ndim)
+        rule = getattr(self, "default_weights", "equal") if self._posed else "equal"
+        declared = SimpleNamespace(default_weights=rule)  # the model makes the other checks
+        cloud = check_geometry(declared, pos, **given, local=True, ndim=None)
         if normals is not None:
-            check_points(normals, "normals", ndim)
+            check_points(normals, "normals", pos.shape[1])
             check_rows(normals, len(pos), "normals")
             cloud.normals = normals
         given |= {"directions": directions, "normals": normals}

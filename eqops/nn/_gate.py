@@ -6,7 +6,6 @@ from torch import Tensor, nn
 
 from .._compute.dense import join
 from ..groups import as_irreps
-from ._columns import Columns
 from ._copies import check_features
 
 
@@ -43,7 +42,6 @@ class Gate(nn.Module):
         blocks = self.irreps_out.simplify()
         self._blocks = [(copies, irrep.dim, irrep.is_scalar()) for copies, irrep in blocks]
         self._gates = [copies for copies, irrep in blocks if not irrep.is_scalar()]
-        self._gated = [str(irrep) for _, irrep in blocks if not irrep.is_scalar()]
         self.irreps_in = as_irreps(self.irreps_out + f"{sum(self._gates)}x0e").simplify()
 
     def forward(self, x: Tensor) -> Tensor:
@@ -56,14 +54,6 @@ class Gate(nn.Module):
             for (_, dim, scalar), block in zip(self._blocks, blocks, strict=True)
         ]
         return join(outputs, -1)
-
-    def _on_columns(self, x: Columns) -> Columns:
-        """The same map, if each irrep of the output stands in one place."""
-        gated = sum(self._gates)
-        scalars, logits = x["0e"].split([x["0e"].shape[0] - gated, gated])
-        gates = zip(self._gated, logits.sigmoid().split(self._gates), strict=True)
-        y = {name: x[name] * gate for name, gate in gates}
-        return {"0e": nn.functional.gelu(scalars), **y} if scalars.shape[0] else y
 
     def extra_repr(self) -> str:
         return f"{self.irreps_in} -> {self.irreps_out}"

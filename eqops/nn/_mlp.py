@@ -8,8 +8,8 @@ import torch
 from e3nn.o3 import Irreps
 from torch import Tensor, nn
 
-from .._checks import check_width
 from .._compute.dense import join, linear, linear_of_gelu, row_blocks
+from ._copies import check_features
 
 
 class MLP(nn.Module):
@@ -48,7 +48,7 @@ class MLP(nn.Module):
         self.layers: Any = nn.ModuleList(layers)
 
     def forward(self, x: Tensor) -> Tensor:
-        check_width(x, self.irreps_in)
+        check_features(x, self.irreps_in)
         widest = max(layer.out_features for layer in self.layers)
         y = join([self._rows(rows) for rows in row_blocks(x.reshape(-1, x.shape[-1]), widest)])
         return y.view(*x.shape[:-1], y.shape[-1])

@@ -119,7 +119,7 @@ class Sequential(nn.Module):
     def prepare(
         self, pos: Tensor, *, shapes: int | None = None, **geometry: Any
     ) -> SequentialGeometry:
-        """Run each layer's ``prepare``. The result stands in for ``pos`` and these keywords.
+        """Run each layer's ``prepare``. The result replaces ``pos`` and these keywords.
 
         ``shapes`` is the number of fields, for a chain from a grid whose points leave some out.
         """

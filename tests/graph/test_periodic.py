@@ -38,6 +38,15 @@ def test_pairs_equal_brute_force(periodic, radius, ndim):
     assert as_rows(*found) == as_rows(i, rows[j], shifts[j])
 
 
+def test_points_on_the_faces_of_cells_find_each_other_as_queries_do():
+    pos = torch.tensor([[-1e-17, 0, 0], [1, 1, 1], [1 - 1e-16, 0.5, 0]], dtype=torch.float64)
+    pos, batch = pos.repeat(2, 1), torch.arange(6) // 3
+    cells = torch.stack([torch.eye(3).double(), TRICLINIC])
+    alone = periodic_pairs(pos, 1.1, cells, batch=batch)
+    across = periodic_pairs(pos, 1.1, cells, batch=batch, query=pos, query_batch=batch)
+    assert len(alone[0]) > 50 and all(map(torch.equal, alone, across))
+
+
 @given(AXES, st.sampled_from([0.4, 1.7]), st.sampled_from([0, 3]))
 def test_pairs_equal_ases(periodic, radius, shear):
     neighbours = pytest.importorskip("ase.neighborlist")

@@ -98,3 +98,12 @@ def test_vmap_over_configurations_and_cells():
 
     forces = torch.func.grad(energy)
     assert_same(vmap(forces)(states, cells), torch.stack(list(map(forces, states, cells))))
+
+
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize("argument", ["features", "weights", "batch"])
+def test_an_array_is_refused_by_name(name, argument):
+    pos, x, weights = cloud()
+    given = {"features": x, "weights": weights, "batch": torch.arange(12) % 2}
+    with pytest.raises(TypeError, match=f"{argument} is of type ndarray"):
+        LAYERS[name]()(pos, **given | {argument: given[argument].numpy()})

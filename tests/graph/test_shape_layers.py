@@ -2,7 +2,6 @@ import math
 
 import pytest
 import torch
-from e3nn import o3
 
 from eqops.graph import PointAttention, RadiusConv, ShapeNorm, ShapePool, _shape_layers
 from eqops.nn import InvariantNorms, Linear, Norm, Sequential
@@ -41,9 +40,10 @@ def test_a_float32_mean_of_a_million_points_keeps_its_digits():
     assert ShapePool("0e")(torch.zeros(10**6, 3), x).item() == pytest.approx(101_325.3, rel=5e-6)
 
 
+@pytest.mark.parametrize("piece", [300, 10**6])
 @pytest.mark.parametrize("batch", [torch.arange(600) % 2, (torch.arange(600) > 70).long()])
-def test_shape_norm_gives_each_channel_of_each_shape_unit_size(batch, monkeypatch):
-    monkeypatch.setattr(_shape_layers, "_PIECE_VALUES", 1000)
+def test_shape_norm_gives_each_channel_of_each_shape_unit_size(batch, piece, monkeypatch):
+    monkeypatch.setattr(_shape_layers, "_PIECE_VALUES", piece)
     norm = ShapeNorm("1o + 0e + 0o", eps=0).double()
     norm.gain.data[1], norm.bias.data[0] = 2, 5
     x, weights, own = 3 + randn(600, 5), randn(600).exp(), batch == 1
@@ -52,15 +52,6 @@ def test_shape_norm_gives_each_channel_of_each_shape_unit_size(batch, monkeypatc
     vector, scalar, odd = f[:, :3], f[:, 3:4] - mu @ f[:, 3], f[:, 4:]
     unit = [part / (mu @ part.square()).mean().sqrt() for part in (vector, scalar, odd)]
     assert_same(y[own], torch.cat([unit[0], 2 * unit[1] + 5, unit[2]], 1))
-
-
-def test_invariant_norms_equal_e3nns_and_have_derivatives_at_zero():
-    irreps, x = "2x1o + 0o + 2e + 1o", randn(2, 5, 15)
-    for squared in (False, True):
-        expected = o3.Norm(irreps, squared=squared).double()(x)
-        assert_same(InvariantNorms(irreps, squared=squared)(x), expected)
-    assert InvariantNorms("1o")(torch.tensor([0, 3e-15, 4e-15])).item() / 5e-15 == pytest.approx(1)
-    assert not torch.func.hessian(InvariantNorms("0e + 1o"))(torch.zeros(4)).any()
 
 
 @pytest.mark.parametrize(("ndim", "group"), [(3, "E3"), (2, "E2")])
@@ -96,7 +87,6 @@ class AtFixedPoints(torch.nn.Module):
 
 def test_contract():
     pos, x = randn(6, 3), randn(6, 4)
-    assert_contract(lambda: InvariantNorms("0e + 1o"), x)
     for make in (ShapePool, ShapeNorm):
         assert_contract(lambda make=make: AtFixedPoints(make("0e + 1o")), x)
         layer = make("0e + 1o")

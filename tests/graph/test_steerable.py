@@ -51,7 +51,9 @@ def test_the_tester_agrees_and_rejects_a_wrong_parity():
     conv, args = RadiusConv("0e + 1o", "1o + 1e", radius=2.0).double(), (randn(20, 3), randn(20, 4))
     specs = {"inputs": (Points(), Features("0e + 1o")), "group": "E3"}
     assert_exact(conv, args, output=Features("1o + 1e"), **specs)
-    assert not check_equivariance(conv, args, output=Features("2x1o"), samples=2, **specs).passed
+    assert not check_equivariance(
+        conv, args, output=Features("2x1o"), samples=2, diagnose=False, **specs
+    ).passed
 
 
 @pytest.mark.parametrize("size", [3, 4])

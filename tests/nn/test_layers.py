@@ -1,11 +1,10 @@
 import pytest
 import torch
-from e3nn import nn as e3nn_nn
 from e3nn import o3
 from hypothesis import given
 
 from eqops.groups import irreps_to_tensor, transform_features
-from eqops.nn import MLP, Conditioning, Gate, Linear, Norm, Quadratic, Sequential
+from eqops.nn import MLP, Conditioning, Gate, InvariantNorms, Linear, Norm, Quadratic, Sequential
 from eqops.testing import Features, check_equivariance, strategies
 from tests.nn.contract import assert_contract, assert_exact, assert_traces
 
@@ -59,6 +58,7 @@ def test_contract(name):
 
 
 def test_contract_of_the_other_layers():
+    assert_contract(lambda: InvariantNorms("0e + 1o"), torch.randn(6, 4).double())
     assert_contract(lambda: MLP([3, 8, 2]), torch.randn(4, 3).double())
     assert_contract(lambda: Conditioning("0e + 1o", 2), *torch.randn(3, 6).double().split(4, 1))
     assert_contract(lambda: Sequential(Linear("1o", "2x1o"), Norm("2x1o")), torch.eye(3).double())
@@ -111,18 +111,14 @@ def test_conditioning_batch_equals_the_loop():
     assert not torch.allclose(layer(fields[0], conditions[1]), loop[0])
 
 
-def test_sequential_takes_e3nn_modules_and_routes_keywords():
-    net = Sequential(
-        o3.Linear("0e + 1o", "2x0e + 2x1o"),
-        e3nn_nn.Dropout("2x0e + 2x1o", 0.0),
-        Sequential(Conditioning("0e + 0e + 2x1o", 1), Quadratic("2x0e + 2x1o", "3x0e")),
-        torch.nn.Tanh(),
-    )
-    x = torch.randn(5, 4)
-    assert (str(net.irreps_in), str(net.irreps_out), len(net)) == ("1x0e+1x1o", "3x0e", 4)
-    assert not torch.equal(net(x, conditions=torch.ones(1)), net(x, conditions=torch.zeros(1)))
-    with pytest.raises(TypeError, match="No layer takes condition="):
-        net(x, condition=torch.ones(1))
+def test_invariant_norms_equal_e3nns_and_have_derivatives_at_zero():
+    irreps, x = "2x1o + 0o + 2e + 1o", torch.randn(2, 5, 15).double()
+    for squared in (False, True):
+        expected = o3.Norm(irreps, squared=squared).double()(x)
+        found = InvariantNorms(irreps, squared=squared)(x)
+        torch.testing.assert_close(found, expected, atol=1e-12, rtol=1e-12)
+    assert InvariantNorms("1o")(torch.tensor([0, 3e-15, 4e-15])).item() / 5e-15 == pytest.approx(1)
+    assert not torch.func.hessian(InvariantNorms("0e + 1o"))(torch.zeros(4)).any()
 
 
 @pytest.mark.parametrize(
@@ -133,6 +129,7 @@ def test_sequential_takes_e3nn_modules_and_routes_keywords():
         (lambda: Linear("0e", ""), "irreps_out is empty"),
         (lambda: Linear("1o", "1o")(torch.ones(2, 4)), "width 3"),
         (lambda: Quadratic("1o", "2o"), "No path leads from 1x1o to the output 2o"),
+        (lambda: MLP([1, 1])(torch.ones(1).long()), "features are real"),
         (lambda: MLP([3]), r"sizes=\[3\]"),
         (lambda: Sequential(Norm("1o"), Norm("1e")), "produces 1x1o but layer 1 .* expects 1x1e"),
         (lambda: Sequential(Norm("1o"), torch.nn.ReLU()), "does not say how"),

@@ -2,11 +2,12 @@
 
 import pytest
 import torch
+from e3nn import nn as e3nn_nn
 from e3nn import o3
 from torch import nn
 
 from eqops.graph import GridToPoints, Lattice, PointAttention, PointsToGrid, RadiusConv
-from eqops.nn import MLP, Conditioning, Sequential
+from eqops.nn import MLP, Conditioning, Quadratic, Sequential
 from eqops.spectral import Resample, SteerableSpectralConv
 
 LATTICE = Lattice.cube(4)
@@ -132,3 +133,17 @@ class Piece(MLP):
 def test_layers_that_cannot_follow_each_other_are_refused(layers, message):
     with pytest.raises(ValueError, match=message):
         Sequential(*layers())
+
+
+def test_it_takes_e3nn_modules_and_routes_keywords():
+    net = Sequential(
+        o3.Linear("0e + 1o", "2x0e + 2x1o"),
+        e3nn_nn.Dropout("2x0e + 2x1o", 0.0),
+        Sequential(Conditioning("0e + 0e + 2x1o", 1), Quadratic("2x0e + 2x1o", "3x0e")),
+        torch.nn.Tanh(),
+    )
+    x = torch.randn(5, 4)
+    assert (str(net.irreps_in), str(net.irreps_out), len(net)) == ("1x0e+1x1o", "3x0e", 4)
+    assert not torch.equal(net(x, conditions=torch.ones(1)), net(x, conditions=torch.zeros(1)))
+    with pytest.raises(TypeError, match="No layer takes condition="):
+        net(x, condition=torch.ones(1))

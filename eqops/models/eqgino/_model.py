@@ -65,7 +65,7 @@ class EqGINO(nn.Module):
         How many directions each shape has; or ``1o`` or ``1e`` for each. After the features, the
         encoder gets each point's coordinate along each of them.
     default_weights : {"equal", "estimated"}
-        What stands in for ``weights=None``.
+        What ``weights=None`` means: equal weights, as in the authors' code, or estimated ones.
 
     Examples
     --------
