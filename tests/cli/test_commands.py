@@ -37,6 +37,7 @@ def test_predict_keeps_the_mesh_and_says_what_it_reuses(command, run, meshes, tm
     assert np.array_equal(result.points, original.points)
     assert np.array_equal(result["p"], original["p"])
     assert np.allclose(result["u_pred"], eqops.load(run)(meshes / "body1.vtp")["u"])
+    assert "is a file" in command("predict", run, meshes, "--out", run / "run.json", code=2).err
     assert "body0.vtp exists" in command("predict", run, meshes, "--out", tmp_path, code=2).err
     rotated = ["--direction", "flow=0,-1,0", "--overwrite"]
     assert "Warning: body0" in command("predict", run, meshes, "--out", tmp_path, *rotated).err
@@ -156,6 +157,8 @@ def test_every_bad_file_is_reported_at_once(command, meshes, tmp_path):
         ("--target u --direction flow=1,0", "flow=X,Y,Z"),
         ("--target u:0e", "3 components"),
         ("--target p --input p", "twice"),
+        ("--target p --epochs 3", "Give one of them"),
+        ("--target q", "The same holds for 2 more"),
         ("--target p --condition speed", "speed is missing"),
         ("--target p --validation 3", "No case is left"),
         ("--target p --option groups=5", "groups"),

@@ -31,6 +31,7 @@ def test_eight_quantities_at_two_sizes_name_what_their_data_sets_hold(folders):
 def test_a_preset_trains_with_either_model(folders, tmp_path, preset, model):
     layout, (target,) = PRESETS[preset]["layout"], PRESETS[preset]["targets"]
     small = {"size": 4, "width": 4, "radius": 70.0 if layout == "deepjeb" else 0.7}
+    small["tabulate"] = False  # quicker on so few points
     options = small if model == "eqgino" else {}
     run = training.train(
         folders[layout], tmp_path / "run", preset=preset, model=model, options=options, steps=1

@@ -86,19 +86,28 @@ class Case:
 class Problems:
     """Gathers what is wrong with many cases, to report it all at once."""
 
-    def __init__(self, lines: Iterable[str] = ()) -> None:
-        self.lines = list(lines)
+    def __init__(self, found: Iterable[tuple[str, str, str]] = ()) -> None:
+        self.found = list(found)  # each message without its case, that case, and the whole message
 
     @contextmanager
     def of(self, case: Case) -> Iterator[None]:
         try:
             yield
         except (ValueError, OSError) as error:
-            named = case.path and str(case.path) in str(error)
-            self.lines.append(str(error) if named else f"{case}: {error}")
+            text, where = str(error), str(case)
+            gist = text.replace(f"{where}:", "").replace(f"{case.name} has", "")
+            self.found.append(
+                (gist, where, text if case.path and where in text else f"{where}: {text}")
+            )
 
     def check(self) -> None:
-        lines = list(dict.fromkeys(self.lines))
+        alike = defaultdict(list)  # a mistyped name fails in every case
+        for gist, where, text in self.found:
+            alike[gist].append((where, text))
+        lines = []
+        for (_, text), *rest in alike.values():
+            names = ", ".join(where for where, _ in rest[:8]) + ", ..." * (len(rest) > 8)
+            lines.append(text + f" The same holds for {len(rest)} more: {names}" * bool(rest))
         if len(lines) > 1:
             raise ValueError("\n  ".join([f"There are {len(lines)} problems:", *lines]))
         if lines:

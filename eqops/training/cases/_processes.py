@@ -32,6 +32,6 @@ class Processes(NamedTuple):
         for number in progress(range(self.rank, len(cases), self.size), label, disable=self.rank):
             with problems.of(cases[number]):
                 found[number] = work(number, cases[number])
-        lines = self.merged({self.rank: problems.lines}).values()
+        faults = self.merged({self.rank: problems.found}).values()
         results = {cases[number]: result for number, result in self.merged(found).items()}
-        return results, Problems(line for own in lines for line in own)
+        return results, Problems(fault for own in faults for fault in own)

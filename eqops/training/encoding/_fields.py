@@ -75,9 +75,10 @@ class Field:
         kind = kind or stated or {1: "0e", 3: "1o"}.get(width)
         if kind is None:
             tensors = f", or {_TENSOR_HINT.format(name)}" if width in (6, 9) else ""
+            planar = " A vector in a plane needs a third component of zeros." * (width == 2)
             raise ValueError(
                 f"{name} has {width} components, so its type must be stated. Write "
-                f"{name}:{width}x0e for separate scalars{tensors}."
+                f"{name}:{width}x0e for separate scalars{tensors}.{planar}"
             )
         return cls(name, kind)
 

@@ -31,6 +31,8 @@ def new_config(layers: Layers, folder: Path) -> Config:
         config = _on_top(earlier, layers, _FIXED_BY_WEIGHTS, f"Fine-tuning {config.init}")
         if list(config.directions) != list(earlier.directions):
             raise ValueError(f"{config.init} takes the directions {list(earlier.directions)}.")
+    if config.steps and config.epochs:
+        raise ValueError("Both steps and epochs are given. Give one of them.")
     if not config.targets:
         raise ValueError("No target is named. Pass --target NAME; eqops inspect lists the arrays.")
     for specs in (

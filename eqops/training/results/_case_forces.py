@@ -38,7 +38,8 @@ class CaseForces:
     @torch.no_grad()
     def quantities(self, fields: Fields) -> tuple[dict[str, Quantity], list[str]]:
         """The coefficients and the force, and the reason for each that cannot be given."""
-        found, reasons = {}, []
+        found: dict[str, Quantity] = {}
+        reasons = []
         for kind in [*filter(self._has_axes, _AXES), "force"]:
             try:
                 if kind == "force":
@@ -59,7 +60,9 @@ class CaseForces:
         force = ", ".join(f"{x.value:.5g}" for name, x in found.items() if name.startswith("force"))
         lines = [f"force {force}"] if force else []
         labels = {"drag": "drag coefficient", "lift": "lift"}
-        if parts := [f"{label} {found[kind]}" for kind, label in labels.items() if kind in found]:
+        if parts := [
+            f"{label} {found[kind]:.4f}" for kind, label in labels.items() if kind in found
+        ]:
             values = ", ".join(f"{name} {value:.5g}" for name, value in self.reference.items())
             source = " and ".join(self.forces.targets.values())
             lines.append(f"{', '.join(parts)} ({values}; from {source})")

@@ -47,7 +47,7 @@ def loss_curve(history: Sequence[Mapping[str, float]]) -> bytes:
     for (key, label), style in zip(labels.items(), ("-", ".-"), strict=True):
         if points := [(row["step"], row[key]) for row in history if key in row]:
             axes.plot(*zip(*points, strict=True), style, label=label)
-    locator = require("matplotlib.ticker", "train").LogLocator(subs=(1, 2, 5))
+    locator = require("matplotlib.ticker", "train").LogLocator(subs=(1, 2, 5), numticks=99)
     axes.yaxis.set(major_locator=locator, major_formatter="{x:g}")
     axes.minorticks_off()
     axes.grid(alpha=0.3)

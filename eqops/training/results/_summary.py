@@ -30,8 +30,8 @@ class Quantity(NamedTuple):
     margin: float | None = None  # the half width of the interval that holds nine truths in ten
     place: Sequence[float] = ()
 
-    def __str__(self) -> str:
-        return " +/- ".join(f"{x:.4f}" for x in (self.value, self.margin) if x is not None)
+    def __format__(self, spec: str) -> str:
+        return " +/- ".join(format(x, spec) for x in (self.value, self.margin) if x is not None)
 
 
 @torch.no_grad()

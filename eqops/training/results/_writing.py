@@ -46,6 +46,10 @@ def write_predictions(
     )
     named = [query_file, cases[0].config.table, *(case.path for case in cases)]
     meshes = _Meshes(surrogate, out, overwrite, {Path(path).resolve() for path in named if path})
+    if out.is_file():
+        raise FileExistsError(
+            f"{out} is a file, but predictions go in a folder. Choose another --out."
+        )
     if summary:
         if summary.suffix.lower() != ".csv":
             raise ValueError(f"The summary is {summary}, but its name must end in .csv.")
@@ -55,7 +59,7 @@ def write_predictions(
         rows.append({"case": case.name, "familiar": "error"})
         with problems.of(case):
             sample = surrogate.read(case, directions, conditions)
-            inference = Inference(surrogate, sample, points and case.convert(points).pos)
+            inference = Inference(surrogate, sample, case.convert(points).pos if points else None)
             prediction = inference.at_own_points()
             prediction.familiarity = verdict = surrogate.check_range(sample)
             if verdict and (bare := ", ".join(x for x in prediction if x not in prediction.bounds)):
@@ -76,9 +80,13 @@ def write_predictions(
                 log.info("  %s is familiar, and nearest to %s", case.name, verdict.nearest)
             on_wall = loads and CaseForces(loads, surrogate, sample)
             found, reasons = on_wall.quantities(prediction) if on_wall else ({}, [])
-            for line in on_wall.report(found) if on_wall else ():
+            lines, own = (
+                on_wall.report(found) if on_wall else [],
+                peaks(surrogate, sample, prediction),
+            )
+            for line in lines + [f"{name} {own[name]:.5g}" for name in surrogate.schema.numbers]:
                 log.info("  %s", line, extra={"repeat": True})
-            rows[-1] = summary_row(case, verdict, found | peaks(surrogate, sample, prediction))
+            rows[-1] = summary_row(case, verdict, found | own)
             if report:
                 report(sample, prediction)
             if forces.is_asked and reasons and not found.keys() & {"drag", "lift"}:

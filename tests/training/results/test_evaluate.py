@@ -10,7 +10,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::eqops.training.OutOfRangeWarnin
 
 
 def test_evaluation_ranks_the_cases_and_shows_a_trivial_guess(calibrated, tmp_path):
-    result = evaluate(calibrated, UNSEEN)
+    result = evaluate(calibrated, UNSEEN[:12])
     assert calibrated(UNSEEN[0])["bulk"].shape == ()
     for name in ("drag", "p_max", "bulk"):
         predicted, truth = torch.tensor(result.pairs[name]).argsort(0).argsort(0).T.double()

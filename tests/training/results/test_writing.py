@@ -18,12 +18,14 @@ def rows(path):
     return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
 
 
-def test_the_summary_gives_each_case_its_own_speed_and_peak(calibrated, tmp_path):
+def test_the_summary_gives_each_case_its_own_speed_and_peak(calibrated, tmp_path, caplog):
+    caplog.set_level("INFO", "eqops")
     names = ["=1+1", "007", "658", "-x", "mémoire"]
     cases = [replace(case, name=name) for case, name in zip(UNSEEN, names, strict=False)]
     calibrated.write(cases, tmp_path, summary=tmp_path / "summary.csv")
     table = rows(tmp_path / "summary.csv")
     assert [row["case"] for row in table] == ["'=1+1", "'007", "658", "'-x", "mémoire"]
+    assert f"bulk {float(table[0]['bulk']):.5g} +/- " in caplog.text
     assert list(table[0])[:3] == ["case", "familiar", "drag"]
     for case, row in zip(cases, table, strict=True):
         p, speed = calibrated(case)["p"], case.conditions["speed"]
