@@ -3,7 +3,6 @@
 import hashlib
 import json
 import zlib
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -97,17 +96,6 @@ def upgraded(description: Mapping[str, Any]) -> dict[str, Any]:
         new["facts"] = {"lengths": [field["name"] for field in new["schema"]["directions"]]}
         if new["settings"]["layout"] == "deepjeb":
             new["settings"] = new["settings"] | {"layout": "deepjeb-volume"}
-    if "size" not in new["ranges"]:  # one flat table, by labels such as "condition speed"
-        kinds: dict[str, dict[str, Any]] = defaultdict(dict)
-        for label, span in new["ranges"].items():
-            kind, _, name = label.partition(" ")
-            kinds[kind][name] = span
-        new["ranges"] = {
-            "size": kinds["size"]["(root mean square radius)"],
-            "conditions": kinds["condition"],
-            "lengths": kinds["length"],
-            "reach": max((high for _, high in kinds["reach"].values()), default=0.0),
-        }
     return new
 
 

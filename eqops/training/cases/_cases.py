@@ -96,9 +96,8 @@ class Problems:
         except (ValueError, OSError) as error:
             text, where = str(error), str(case)
             gist = text.replace(f"{where}:", "").replace(f"{case.name} has", "")
-            self.found.append(
-                (gist, where, text if case.path and where in text else f"{where}: {text}")
-            )
+            is_named = case.path and where in text
+            self.found.append((gist, where, text if is_named else f"{where}: {text}"))
 
     def check(self) -> None:
         alike = defaultdict(list)  # a mistyped name fails in every case

@@ -8,6 +8,9 @@ from typing import Self
 Span = Sequence[float]  # the least and the greatest
 
 _ROUNDING = 1e-4
+# The keys of the ranges in run.json. A prefix is followed by a name.
+_SIZE, _REACH = "size (root mean square radius)", "reach of the volume (in sizes)"
+_PREFIXES = {"conditions": "condition ", "lengths": "length "}
 LONGEST_TYPED = 1.8  # a direction typed as 1,1,1 has no meaningful length
 
 
@@ -52,6 +55,22 @@ class Ranges:
             _spans([part.lengths for part in parts]),
             max(part.reach for part in parts),
         )
+
+    def to_json(self) -> dict[str, Span]:
+        stored = {_SIZE: self.size} | ({_REACH: [0.0, self.reach]} if self.reach else {})
+        for kind, prefix in _PREFIXES.items():
+            stored |= {prefix + name: span for name, span in vars(self)[kind].items()}
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Span]) -> Self:
+        if "size" in stored:
+            return cls(**stored)  # type: ignore[arg-type]
+        conditions, lengths = (
+            {key.removeprefix(prefix): x for key, x in stored.items() if key.startswith(prefix)}
+            for prefix in _PREFIXES.values()
+        )
+        return cls(stored[_SIZE], conditions, lengths, max(stored.get(_REACH, [0.0])))
 
     def length(self, direction: str) -> Span | None:
         """The lengths of a direction, if they look like those of a physical quantity."""

@@ -89,18 +89,17 @@ def examine(
 def _check_present(case: Case, sample: Sample) -> None:
     config = case.config
     targets = {array_name(sample, name_in(spec)) for spec in config.targets}
+    sources = {name_in(spec): source_of(name_in(spec), x) for spec, x in config.directions.items()}
     faults = [
         f"The direction {name} comes from the target {source}, which a new case will not have. "
         f"Give it as {name}=X,Y,Z, or in a table."
-        for name, value in zip(
-            map(name_in, config.directions), config.directions.values(), strict=True
-        )
-        if (source := source_of(name, value)) in targets
+        for name, source in sources.items()
+        if source in targets
     ]
     checks: list[tuple[Callable[[Sample, str], Tensor], str]] = [
         *((condition_value, name) for name in config.conditions),
         *((point_values, name_in(spec)) for spec in config.targets + config.inputs),
-        *((unit_direction, name_in(spec)) for spec in config.directions),
+        *((unit_direction, name) for name in sources),
     ]
     for check, name in checks:
         try:

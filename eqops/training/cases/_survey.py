@@ -77,9 +77,8 @@ def _kinds(record: Record) -> dict[str, str]:
     arrays = {"": [*schema.inputs, *schema.targets], "In the volume, ": schema.volume_targets}
     for place, fields in arrays.items():
         for f in fields:
-            kinds[place + f.name] = (
-                f"has {f.irreps.dim} component{'s' * (f.irreps.dim > 1)} ({f.type})"
-            )
+            width = f.irreps.dim
+            kinds[place + f.name] = f"has {width} component{'s' * (width > 1)} ({f.type})"
     for f in schema.conditions:
         is_length = f.name in record.facts.lengths
         kinds[f"The condition {f.name}"] = "is a direction's length" if is_length else "is stated"
@@ -88,9 +87,7 @@ def _kinds(record: Record) -> dict[str, str]:
 
 def _check_leaks(records: list[Record]) -> None:
     leaks, schema = set.intersection(*(record.leaks for record in records)), records[0].schema
-    for given, target in product(
-        (f.name for f in (*schema.conditions, *schema.inputs)), schema.numbers
-    ):
+    for given, target in product(schema.taken, schema.numbers):
         if all(given in record.ranges.conditions for record in records):
             rows = [[r.ranges.conditions[name][:1] for r in records] for name in (given, target)]
             x, y = torch.tensor(rows, dtype=torch.float64)

@@ -21,12 +21,9 @@ def symmetry_of(surrogate: Surrogate, data: TrainingData, measure: bool = False)
     They follow from its ``group`` if that includes the cube's, and else from a test if ``measure``.
     """
     network, schema, rotate = surrogate.network, surrogate.schema, data.config.rotate
-    group = getattr(network.model, "group", None)
-    found = {
-        "translation": group in _OF_THE_CUBE,
-        "quarter": group in _OF_THE_CUBE,
-        "rotation": group in _EUCLIDEAN,
-    }
+    group = str(getattr(network.model, "group", None))
+    found = dict.fromkeys(["translation", "quarter"], group in _OF_THE_CUBE)
+    found["rotation"] = group in _EUCLIDEAN
     if measure and group not in _OF_THE_CUBE:
         view = subsample(data.view(data.case(0))[0], _POINTS_TO_TRY, np.random.default_rng(0))
 

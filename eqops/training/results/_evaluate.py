@@ -23,7 +23,7 @@ from ..cases._identity import fingerprint, signature
 from ..encoding._fields import Field
 from ..encoding._scaling import Scaling
 from ..encoding._schema import irreps_of, transformed
-from ..surrogate._prediction import Inference, Prediction
+from ..surrogate._prediction import Prediction
 from ..surrogate._surrogate import Surrogate
 from ._case_forces import CaseForces
 from ._evaluation import CaseErrors, Errors, Evaluation
@@ -92,11 +92,10 @@ def evaluate(
 
 
 def _compare(run: Surrogate, sample: Sample, volume: Sample | None) -> tuple[Prediction, Errors]:
-    inference = Inference(run, sample, volume.pos if volume else None)
-    prediction = inference.at_own_points()
+    prediction = run.forward(sample)  # without the volume, as a new shape would be
     errors = {f.name: _metrics(f, s, sample, prediction) for f, s in run.schema.targets.items()}
     if volume is not None:
-        around = inference.at_query()
+        around = run.forward(sample, volume.pos)
         for field, scaling in run.schema.volume_targets.items():
             errors[f"{field.name} (volume)"] = _metrics(field, scaling, volume, around)
     return prediction, errors

@@ -40,16 +40,12 @@ def write_predictions(
     cases, problems, rows = surrogate.find(sources, **reading), Problems(), []
     loads = forces.for_run(surrogate, guess=bool(summary or sensitivity))
     objective = _objective(surrogate, sensitivity, loads) if sensitivity else None
-    points, query_file = (
-        query_sample(query),
-        query if isinstance(query, str | os.PathLike) else None,
-    )
+    query_file = query if isinstance(query, str | os.PathLike) else None
+    points = query_sample(query)
     named = [query_file, cases[0].config.table, *(case.path for case in cases)]
     meshes = _Meshes(surrogate, out, overwrite, {Path(path).resolve() for path in named if path})
     if out.is_file():
-        raise FileExistsError(
-            f"{out} is a file, but predictions go in a folder. Choose another --out."
-        )
+        raise FileExistsError(f"{out} is a file, but --out must be a folder. Choose another.")
     if summary:
         if summary.suffix.lower() != ".csv":
             raise ValueError(f"The summary is {summary}, but its name must end in .csv.")
@@ -80,10 +76,8 @@ def write_predictions(
                 log.info("  %s is familiar, and nearest to %s", case.name, verdict.nearest)
             on_wall = loads and CaseForces(loads, surrogate, sample)
             found, reasons = on_wall.quantities(prediction) if on_wall else ({}, [])
-            lines, own = (
-                on_wall.report(found) if on_wall else [],
-                peaks(surrogate, sample, prediction),
-            )
+            lines = on_wall.report(found) if on_wall else []
+            own = peaks(surrogate, sample, prediction)
             for line in lines + [f"{name} {own[name]:.5g}" for name in surrogate.schema.numbers]:
                 log.info("  %s", line, extra={"repeat": True})
             rows[-1] = summary_row(case, verdict, found | own)
@@ -106,8 +100,8 @@ class _Meshes:
     def __init__(self, surrogate: Surrogate, out: Path, overwrite: bool, inputs: set[Path]) -> None:
         self.out, self.overwrite, self.inputs = out, overwrite, inputs
         self.paths: dict[str, Path] = {}
-        schema, units = surrogate.schema, surrogate.facts.units
-        self.types = {f"{f.name}_pred": f.type for f in (*schema.targets, *schema.volume_targets)}
+        units = surrogate.facts.units
+        self.types = {f"{f.name}_pred": f.type for f in surrogate.schema.outputs}
         self.units = {f"{name}_{end}": units[name] for name in units for end in ("pred", "bound")}
 
     def save(

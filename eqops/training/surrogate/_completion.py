@@ -65,9 +65,7 @@ def ignored_changes(run: "Surrogate", sample: Sample) -> Iterator[str]:
     for name, (low, high) in run.ranges.conditions.items():
         # A column that varied may be a result, or a label.
         matters = _sets_forces(name) or (low == high and "time" not in name.casefold())
-        departure = name in sample.conditions and run.ranges.departure(
-            name, sample.conditions[name]
-        )
+        departure = run.ranges.departure(name, sample.conditions.get(name, low))
         if departure and matters and name not in known:
             yield f"{departure}, and is not an input"
     for name in (f.name for f in run.schema.directions if f.name not in run.facts.lengths):

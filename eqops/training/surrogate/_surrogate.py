@@ -225,7 +225,7 @@ class Surrogate:
             "eqops": __version__,
             "model": self.network.describe(),
             "schema": self.schema.to_json(),
-            "ranges": asdict(self.ranges),
+            "ranges": self.ranges.to_json(),
             "facts": asdict(self.facts),
             "settings": self.settings,
             "cases": self.cases,
@@ -238,7 +238,7 @@ class Surrogate:
         stored = upgraded(stored)
         schema, built = Schema.from_json(stored["schema"]), stored["model"]
         network = Network(find_factory(built["name"], model), schema, **built)
-        ranges, facts = Ranges(**stored["ranges"]), Facts(**stored["facts"])
+        ranges, facts = Ranges.from_json(stored["ranges"]), Facts(**stored["facts"])
         return cls(network, schema, ranges, stored["settings"], stored["cases"], facts)
 
     def __repr__(self) -> str:

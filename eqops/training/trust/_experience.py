@@ -110,10 +110,8 @@ def _with_truth(
 ) -> tuple[Example, Tensor]:
     """A held-out case and its output in a place. Added points stay, with NaN as their truth."""
     around = len(example.targets[-1]) if schema.volume_targets else 0
-    outputs, chosen = (
-        schema.split(whole, example, len(whole) - around, around),
-        _places(schema)[place],
-    )
+    outputs = schema.split(whole, example, len(whole) - around, around)
+    chosen = _places(schema)[place]
     output = torch.cat([outputs[i] for i in chosen], 1)
     truths = (example.targets[i] for i in chosen)
     padded = tuple(pad(x, (0, 0, 0, len(output) - len(x)), value=torch.nan) for x in truths)
