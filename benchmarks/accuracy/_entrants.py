@@ -34,7 +34,7 @@ class Entrant:
 
     @property
     def is_equivariant(self) -> bool:
-        """Whether it commutes with every rotation, so that rotating its training data is no use."""
+        """Whether it is equivariant under all rotations, so that augmentation is of no use."""
         return self.kind in ("steerable", "egnn", "linear")
 
     def keywords(self, task: Task) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def main() -> None:
     sample = surrogate.complete(read(args.mesh))
     expected, rows = surrogate(sample), {}
 
-    for label, matrix in [("Rotated", random_rotation()), ("Mirrored", -random_rotation())]:
+    for label, matrix in [("Rotated", random_rotation()), ("Reflected", -random_rotation())]:
         fields = through_command(args.run, sample, matrix, shift=100).fields
         moved = Sample(
             sample.pos,

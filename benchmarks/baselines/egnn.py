@@ -43,7 +43,7 @@ class Layer(nn.Module):
 
 
 class EGNN(PointModel):
-    """Messages between nearest neighbours. Exact under E(3), but for ties in distance.
+    """Messages between nearest neighbours. Equivariant under E(3), but for ties in distance.
 
     Normals and directions enter through their dot products. Vectors and tensors are read out from
     the harmonics of learned sums of the normal, the directions and the point's movement.

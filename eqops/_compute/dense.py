@@ -11,8 +11,8 @@ from .eager import has_onednn, is_eager_cpu, is_plain_eager
 from .matmul import matmul
 
 _BLOCK_VALUES = 2**21  # a block this large stays in cache from one layer to the next
-# oneDNN takes a millisecond to generate code for each new shape, so it gets round or large ones.
-_ROUND_ROWS, _MANY_ROWS = 2**10, 2**14
+# oneDNN generates code for each new shape, which takes time, so it gets round or large ones.
+_ROUND_ROWS, _MANY_ROWS, _MANY_PRODUCTS = 2**10, 2**14, 2**24
 _FUSED_LINEAR: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
 
 
@@ -79,7 +79,11 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
         has_onednn(x)
         and _FUSED_LINEAR is not None
         and x.ndim == 2
-        and (x.shape[0] % _ROUND_ROWS == 0 or x.shape[0] >= _MANY_ROWS)
+        and (
+            len(x) % _ROUND_ROWS == 0
+            or len(x) >= _MANY_ROWS
+            or len(x) * weight.numel() >= _MANY_PRODUCTS
+        )
         and x.numel() > 0
         and weight.numel() > 0
     )

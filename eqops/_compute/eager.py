@@ -61,6 +61,4 @@ def may_round_products(x: Tensor) -> bool:
     """
     if not x.is_cpu or torch.compiler.is_compiling():
         return not x.is_cpu
-    if settings := getattr(torch.backends.mkldnn, "matmul", None):  # new in PyTorch 2.9
-        return settings.fp32_precision not in ("none", "ieee")
-    return torch.get_float32_matmul_precision() != "highest"
+    return torch.backends.mkldnn.matmul.fp32_precision not in ("none", "ieee")  # type: ignore[attr-defined]

@@ -15,7 +15,7 @@ from torch import Tensor
 from . import process
 from .eager import has_onednn
 
-_SETTINGS: Any = getattr(torch.backends.mkldnn, "matmul", None)  # new in PyTorch 2.9
+_SETTINGS: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 _LEAST_PRODUCTS = 2**22  # multiplications that repay the code generated for each new shape
 
 
@@ -36,7 +36,6 @@ def _suits_onednn(a: Tensor, b: Tensor) -> bool:
         and has_onednn(a)
         and has_onednn(b)
         and a.numel() * b.shape[-1] >= _LEAST_PRODUCTS
-        and _SETTINGS is not None
         and _SETTINGS.fp32_precision == "none"  # a caller's own choice stands
         and _keeps_float32()
     )

@@ -6,8 +6,6 @@ import torch
 from eqops._compute import matmul as _matmul
 from eqops._compute.matmul import matmul
 
-pytestmark = pytest.mark.skipif(_matmul._SETTINGS is None, reason="needs PyTorch 2.9")
-
 
 @pytest.fixture(autouse=True)
 def _tuned(monkeypatch):

@@ -7,7 +7,7 @@ from eqops.models import SteerableGINO
 from eqops.nn import MLP, Conditioning, Embedding, Linear, Quadratic, Sequential
 from eqops.spectral import GaussianBlur, SteerableSpectralConv
 
-from .test_steerable import EXACT, assert_equivariant, case, prepared, tiny
+from .common import EXACT, assert_equivariant, case, prepared, tiny
 
 STATE, FEATURES = "12x0e + 3x1o", "0e + 1o"
 

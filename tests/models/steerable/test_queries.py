@@ -3,7 +3,7 @@ import torch
 from torch.func import hessian, jacrev, jvp, vmap
 from torch.testing import assert_close
 
-from .test_steerable import EXACT, assert_equivariant, case, prepared, tiny
+from .common import EXACT, assert_equivariant, case, prepared, tiny
 
 
 def along_a_line(model, inputs, count):
