@@ -79,10 +79,10 @@ class Results:
                 "seed": seed,
                 "device": self.device,
             }
-            run, steps = trained(list(fold.train()), keywords, self.budget, folder)
+            run, cost = trained(list(fold.train()), keywords, self.budget, folder)
             record = {
                 "parameters": sum(p.numel() for p in run.network.parameters()),
-                "steps": steps,
+                **cost,
                 "errors": scores(run, list(fold.scored()), rotation),
             }
             file.write_text(json.dumps(record))

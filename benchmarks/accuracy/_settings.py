@@ -42,7 +42,8 @@ TUNED = {
     # Its meshes have six times the points, so it takes the winner of runs a sixth as long.
     "ahmedml": _SMALL | {"transolver": _TRANSOLVER | {"width": 32, "layers": 2}},
     "cars": _LARGER,
-    "simjeb": _LARGER,
+    # In 75 seconds this Transolver beat those of width 64 and 96 on validation brackets.
+    "simjeb": _SMALL | {"eqgino": _EQGINO | {"size": 20, "radius": 0.11}},
 }
 
 # The rows and protocols of a table, unless the command names others.
@@ -62,4 +63,4 @@ ROWS = {
     None: _PAPER,
 }
 COLUMNS = {"simjeb": ["unrotated"], None: ["unrotated", "cube", "any"]}
-SECONDS = {"cars": 900.0, "simjeb": 900.0, None: 60.0}
+SECONDS = {"cars": 900.0, "simjeb": 180.0, None: 60.0}

@@ -1,6 +1,7 @@
 """Training one model for a fixed budget with ``eqops.training.train``, and scoring it."""
 
 import json
+import math
 import tempfile
 import time
 from pathlib import Path
@@ -29,37 +30,38 @@ class _Clock(Callback):
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         self.times.append(time.process_time())
 
-
-def steps_within(seconds: float, cases: int, first: float, later: float) -> int:
-    """A step takes ``first`` while each case is still being prepared, and then ``later``."""
-    if seconds < cases * first:
-        return max(1, int(seconds / first))
-    return cases + int((seconds - cases * first) / later)
+    def step_seconds(self, skipped: int = 0) -> float:
+        """The mean CPU time of a step, after the first and ``skipped`` more."""
+        times = self.times[skipped:]
+        return (times[-1] - times[0]) / (len(times) - 1) if len(times) > 1 else math.nan
 
 
-def _timed(cases: list[Any], keywords: dict[str, Any]) -> tuple[float, float]:
-    """The CPU time of a step on a new case, and on one that was seen before."""
+def _step_seconds(cases: list[Any], keywords: dict[str, Any]) -> float:
     few, clock = cases[:_TIMED_CASES], _Clock()
     with tempfile.TemporaryDirectory() as folder:
-        train(few, folder, epochs=3, trainer={"callbacks": [clock]}, **keywords)
-    times, count = clock.times, len(few)
-    later = (times[-1] - times[count - 1]) / (2 * count)
-    return max(later, (times[count - 1] - times[0]) / max(1, count - 1)), later
+        train(few, folder, epochs=4, trainer={"callbacks": [clock]}, **keywords)
+    return clock.step_seconds(skipped=len(few) - 1)
 
 
 def trained(
     cases: list[Any], keywords: dict[str, Any], budget: Budget, folder: Path
-) -> tuple[Surrogate, int]:
-    """Train in ``folder``, or go on from there. Returns the run and its number of steps."""
-    plan, keywords = folder / "steps.json", keywords | {"validation": 0}
-    if not plan.exists():
+) -> tuple[Surrogate, dict[str, float]]:
+    """Train in ``folder``, or go on from there. Returns the run, and its steps and their time."""
+    file, keywords, clock = folder / "cost.json", keywords | {"validation": 0}, _Clock()
+    if not file.exists():
         steps = budget.steps or (budget.epochs or 0) * len(cases)
         if budget.seconds:
-            steps = steps_within(budget.seconds, len(cases), *_timed(cases, keywords))
+            steps = math.ceil(budget.seconds / _step_seconds(cases, keywords))
         folder.mkdir(parents=True, exist_ok=True)
-        plan.write_text(json.dumps(steps))
-    steps = json.loads(plan.read_text())
-    return train(cases, folder / "run", steps=steps, resume=True, **keywords), steps
+        file.write_text(json.dumps({"steps": steps, "seconds": math.nan}))
+    cost, trainer = json.loads(file.read_text()), {"callbacks": [clock]}
+    run = train(
+        cases, folder / "run", steps=cost["steps"], resume=True, trainer=trainer, **keywords
+    )
+    if clock.times:
+        cost["seconds"] = cost["steps"] * clock.step_seconds()
+        file.write_text(json.dumps(cost))
+    return run, cost
 
 
 def scores(run: Surrogate, cases: list[Any], rotation: str) -> dict[str, float]:

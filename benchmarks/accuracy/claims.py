@@ -33,7 +33,7 @@ def claims(results: Results) -> list[list[str]]:
 
     def row(claim: str, figures: dict[str, float], holds: bool, form: str = "{:.3f}") -> list[str]:
         listed = "; ".join(f"{name} {form.format(value)}" for name, value in figures.items())
-        return [claim, listed, "confirmed" if holds else "refuted"]
+        return [claim, listed, "confirmed" if holds else "not observed here"]
 
     def sized(specs: dict[str, str]) -> dict[str, float]:
         return {

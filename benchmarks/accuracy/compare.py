@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 
+import eqops
 from eqops.training._presets import PRESETS
 
 from ._entrants import Entrant
@@ -26,9 +27,10 @@ def table(results: Results, entrants: list[Entrant], protocols: list[str], metri
     for entrant in entrants:
         runs = [results.get(entrant, *PROTOCOLS[protocol]) for protocol in protocols]
         cells = [run.cell(name, metric) for run in runs for name in targets]
-        rows.append([entrant.label, *map(runs[0].count, ("parameters", "steps")), *cells])
+        costs = map(runs[0].count, ("parameters", "steps", "seconds"))
+        rows.append([entrant.label, *costs, *cells])
     columns = [f"{protocol}: {name}" for protocol in protocols for name in targets]
-    return markdown(["Model", "Parameters", "Steps", *columns], rows)
+    return markdown(["Model", "Parameters", "Steps", "CPU seconds", *columns], rows)
 
 
 def make_parser(description: str | None) -> argparse.ArgumentParser:
@@ -40,7 +42,7 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
     )
     parser.add_argument("folder", nargs="?", type=Path, help="the files, unless they are generated")
     budget = parser.add_mutually_exclusive_group()
-    budget.add_argument("--seconds", type=_positive(float), help="CPU time a run (60, or 900)")
+    budget.add_argument("--seconds", type=_positive(float), help="CPU time of a run")
     budget.add_argument("--steps", type=_positive(int), help="instead")
     budget.add_argument("--epochs", type=_positive(int), help="instead; a preset has its own")
     parser.add_argument("--seeds", type=_positive(int), default=1, help="runs of each model")
@@ -96,5 +98,6 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    eqops.tune_process()  # as the command line does
     torch.set_flush_denormal(True)  # attention makes many, and they slow a processor down
     main()

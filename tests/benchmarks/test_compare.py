@@ -7,7 +7,7 @@ from benchmarks.accuracy import claims, compare
 from benchmarks.accuracy._entrants import Entrant
 from benchmarks.accuracy._results import Result, Results
 from benchmarks.accuracy._tasks import Fold, Task, find_task
-from benchmarks.accuracy._trial import Budget, steps_within
+from benchmarks.accuracy._trial import Budget, _Clock
 from eqops.data import Sample, write
 from eqops.data.problems._bodies import sphere_mesh
 
@@ -38,9 +38,10 @@ def test_every_model_trains_and_has_its_symmetry(task, name, tmp_path):
     assert (abs(after - before) < 1e-5) == entrant.is_equivariant
 
 
-def test_a_budget_in_seconds_pays_for_preparing_each_case_once():
-    assert steps_within(10, cases=4, first=2, later=0.5) == 8
-    assert steps_within(5, cases=4, first=2, later=0.5) == 2
+def test_the_time_of_a_step_can_leave_out_the_slow_first_ones():
+    clock = _Clock()
+    clock.times = [10, 14, 15, 16]
+    assert (clock.step_seconds(), clock.step_seconds(skipped=1)) == (2, 1)
 
 
 def test_results_resume_and_tell_variants_apart(task, tmp_path):
@@ -108,7 +109,7 @@ def test_mistakes_are_named(arguments, message, tmp_path, capsys):
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("growth", "verdict"), [(5, "confirmed"), (2, "refuted")])
+@pytest.mark.parametrize(("growth", "verdict"), [(5, "confirmed"), (2, "not observed here")])
 def test_verdicts_follow_the_figures(task, tmp_path, monkeypatch, growth, verdict):
     def get(self, entrant, augment=None, rotation="none"):
         rotated = 0.1 * (1 if entrant.kind == "eqgino" else growth)
