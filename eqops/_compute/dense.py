@@ -38,7 +38,8 @@ def linear_of_gelu(fresh: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor
 
     On many rows that is quicker than faulting in the pages, and it halves an MLP's memory.
     """
-    if fresh.requires_grad and _suits_onednn(fresh, weight) and fresh.is_contiguous():
+    ready = fresh.is_contiguous() and fresh.dtype == weight.dtype
+    if fresh.requires_grad and ready and _suits_onednn(fresh, weight):
         return _Linear.apply(fresh, weight, bias, True)
     return linear(gelu_of_fresh(fresh), weight, bias)
 

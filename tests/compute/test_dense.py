@@ -41,6 +41,11 @@ def test_a_gelu_that_is_not_kept_has_the_same_derivatives():
         assert (a - b).norm() < 1e-5 * b.norm()
 
 
+def test_a_gelu_that_is_not_kept_takes_weights_of_another_dtype():
+    x, weight = torch.randn(1024, 16, requires_grad=True), torch.randn(3, 16)
+    torch.testing.assert_close(linear_of_gelu(x, weight.double(), None), F.gelu(x) @ weight.T)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_batched_gradients_equal_the_loop(layout):
     weight = torch.randn(8, 16, requires_grad=True)
