@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pytest
 import torch
-from torch_geometric.data import Data
 
 from eqops.testing import (
     Features,
@@ -30,6 +29,14 @@ class Cloud:
     x: object
 
 
+def graph(x, pos):
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("PyTorch Geometric needs TorchScript, which this PyTorch lacks")
+    from torch_geometric.data import Data
+
+    return Data(x, pos=pos)
+
+
 Pair = namedtuple("Pair", "pos x")
 BY_NAME = dict(zip(Pair._fields, SPECS, strict=True))
 SPELLINGS = {
@@ -50,7 +57,7 @@ SPELLINGS = {
     },
     "graph": lambda f, p, x: {
         "fn": lambda d: f(d.pos, d.x),
-        "args": Data(x, pos=p),
+        "args": graph(x, pos=p),
         "inputs": BY_NAME,
     },
     "numpy": lambda f, p, x: {
