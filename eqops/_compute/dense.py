@@ -44,6 +44,15 @@ def linear_of_gelu(fresh: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor
     return linear(gelu_of_fresh(fresh), weight, bias)
 
 
+def wide_product(matrix: Tensor, x: Tensor) -> Tensor:
+    """``matrix @ x`` for an ``x`` of very many columns, which oneDNN takes as a layer's weights."""
+    tracked = torch.is_grad_enabled() and (matrix.requires_grad or x.requires_grad)
+    suits = _FUSED_LINEAR is not None and has_onednn(x) and x.is_contiguous() and matrix.numel()
+    if tracked or not suits:
+        return matrix @ x
+    return _FUSED_LINEAR(matrix.contiguous(), x.T, None, "none", [], "")
+
+
 def gelu_of_fresh(x: Tensor) -> Tensor:
     """The GELU of a tensor that nothing else needs, in its place if no gradient does either."""
     return torch.ops.aten.gelu_(x) if is_plain_eager(x) and not x.requires_grad else F.gelu(x)

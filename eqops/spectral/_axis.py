@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._compute.dense import linear
+from .._compute.dense import linear, wide_product
 from .._compute.eager import is_plain_eager
 from .._compute.matmul import matmul
 
@@ -67,18 +67,9 @@ def _products(x: Tensor, steps: Steps) -> Tensor:
         if lines.shape[2] <= _FEW_COLUMNS:
             rows = linear(lines.transpose(1, 2).reshape(-1, x.shape[dim]), matrix)
             lines = rows.view(lines.shape[0], lines.shape[2], -1).transpose(1, 2)
-        elif len(after) > 1 and _gains_by_strips(lines):
-            strips = lines.reshape(x.shape[dim], after[0], -1).transpose(0, 1)
-            lines = lines.new_empty(matrix.shape[0], after[0], strips.shape[2])
-            repeated = matrix.contiguous().expand(after[0], -1, -1)
-            torch.bmm(repeated, strips, out=lines.transpose(0, 1))
+        elif is_plain_eager(lines) and lines.shape[0] == 1 and lines.shape[2] > _MANY_COLUMNS:
+            lines = wide_product(matrix, lines[0])
         else:
             lines = matmul(matrix.contiguous().expand(lines.shape[0], -1, -1), lines)
         x = lines.reshape(*before, matrix.shape[0], *after)
     return x
-
-
-def _gains_by_strips(lines: Tensor) -> bool:
-    """With AVX2, one very wide product takes a third longer than its strips do."""
-    wide = is_plain_eager(lines) and lines.shape[0] == 1 and lines.shape[2] > _MANY_COLUMNS
-    return wide and lines.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX2"

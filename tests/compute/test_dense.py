@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from eqops._compute.dense import join, linear, linear_of_gelu, row_blocks
+from eqops._compute.dense import join, linear, linear_of_gelu, row_blocks, wide_product
 
 
 def derivatives(function, x, weight, bias):
@@ -54,6 +54,15 @@ def test_batched_gradients_equal_the_loop(layout):
     (both,) = torch.autograd.grad(y, weight, grads, is_grads_batched=True, retain_graph=True)
     (last,) = torch.autograd.grad(y, weight, grads[1])
     assert (both[1] - last).norm() < 1e-5 * last.norm()
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+def test_a_wide_product_equals_the_plain_one(tracked):
+    matrix, x = torch.randn(7, 9).T, torch.randn(7, 20_001, requires_grad=tracked)
+    y = wide_product(matrix, x)
+    torch.testing.assert_close(y, matrix @ x)
+    assert y.requires_grad == tracked
+    assert wide_product(matrix[:0], x).shape == (0, 20_001)
 
 
 def test_linear_works_under_function_transforms():
