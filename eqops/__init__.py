@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._compute.process import tune_process
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["load", "tune_process"]
 
 _PACKAGES = "groups testing nn bases spectral graph models data training".split()  # noqa: SIM905
