@@ -18,7 +18,7 @@ MODELS: dict[str, tuple[str, str, dict[str, Any]]] = {
 # On the paper's data sets. The baselines' own defaults are their full sizes.
 PUBLISHED: dict[str, dict[str, Any]] = {"eqgino": {"size": 40, "groups": 4}}
 
-# Chosen on validation cases, among sizes that can train in a minute on one core.
+# Chosen on the generated problems' validation cases, among sizes that train in a minute.
 _EQGINO = {"size": 16, "width": 16, "depth": 2, "radius": 0.14, "lr": 0.012}
 _GINO = {"size": 10, "modes": 6, "width": 16, "layers": 2, "radius": 1.2, "lr": 0.015}
 _GINO_KERNELS = {"encoder": [32], "decoder": [64], "frequencies": 4}
