@@ -68,7 +68,8 @@ class _Fused(torch.autograd.Function):
         if torch.is_grad_enabled() or not is_plain_eager(grad):
             return None, None, *_by_layers(ctx, grad, x, *others)
         result = torch.empty_like(x)
-        gain, shift, *sums = [each if each is None else torch.zeros_like(each) for each in others]
+        zeros: list[Any] = [each if each is None else torch.zeros_like(each) for each in others]
+        gain, shift, *sums = zeros
         for i, (given, back, out) in enumerate(reversed(_blocks(x, grad, result))):
             block = _filled(ctx, block, given, *others) if i or block is None else block
             block.backward(back, out, gain, shift, dict(zip(ctx.step._names, sums, strict=True)))
