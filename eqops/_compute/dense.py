@@ -38,8 +38,8 @@ def linear_of_gelu(fresh: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor
 
     On many rows that is quicker than faulting in the pages, and it halves an MLP's memory.
     """
-    ready = fresh.is_contiguous() and fresh.dtype == weight.dtype
-    if fresh.requires_grad and ready and _suits_onednn(fresh, weight):
+    suits = fresh.requires_grad and fresh.dtype == weight.dtype and _suits_onednn(fresh, weight)
+    if suits and fresh.is_contiguous():
         return _Linear.apply(fresh, weight, bias, True)
     return linear(gelu_of_fresh(fresh), weight, bias)
 

@@ -59,10 +59,10 @@ def _multiply(spectrum: Tensor, weights: list[Tensor], plan: ByOrbit) -> Tensor:
     for n, (scatter, paths) in enumerate(plan.outputs, 1):
         inputs = [multiply(plan.matrices[gather], rows[source]) for source, _, gather, _ in paths]
         if n == len(plan.outputs):
-            del rows
+            rows.clear()
         used = [weights[weight].to(inputs[0].dtype) for _, _, _, weight in paths]
         y = _mix(inputs, used, [plan.tables[l] for _, l, _, _ in paths], plan.buckets)
-        del inputs
+        inputs.clear()
         y = multiply(plan.matrices[scatter], y, transpose=True)
         outputs.append(
             y.unflatten(0, (slots, plan.groups, -1)).permute(3, 0, 1, 4, 2).flatten(2, 3)
