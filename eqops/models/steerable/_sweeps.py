@@ -10,9 +10,9 @@ from ...graph import Sites
 from ...graph._posed_lattice import PIECE, is_transformed
 from ._geometry import Points, SteerableGeometry
 
-# Without gradients, this many numbers of the points' features are kept between sweeps (4 GB in
+# Without gradients, this many numbers of the points' features are kept between sweeps (3.4 GB in
 # float32). Further points go through all the earlier layers again in each sweep.
-MOST_KEPT = 10**9
+MOST_KEPT = 840_000_000
 WHOLE = 2**17  # a cloud up to this size keeps its stencils, and with gradients is one piece
 _DEVICE_PIECE = 2**20
 
